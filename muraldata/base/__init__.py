@@ -1,0 +1,1 @@
+"""Errors, settings, atomic files, seeds, devices, the parallel map and weight files."""

@@ -1,0 +1,33 @@
+"""Where networks run, and in what precision."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import torch
+
+from muraldata.base.errors import MuralError, SettingError
+
+
+def pick_device(name: str | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except RuntimeError:
+        raise SettingError(f"device must be cpu, cuda or cuda:N, not {name!r}.") from None
+    if device.type not in ("cpu", "cuda"):
+        raise SettingError(f"device must be cpu, cuda or cuda:N, not {name!r}.")
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise MuralError(f"PyTorch finds no device '{name}' on this machine. Use --device cpu.")
+    return device
+
+
+def fast_dtype(device: torch.device) -> torch.dtype:
+    """The 16-bit type that the device multiplies in hardware, or float32 if it has none."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+
+
+def computing_in(dtype: torch.dtype, device: torch.device) -> AbstractContextManager[Any]:
+    if dtype == torch.float32:
+        return torch.autocast(device.type, enabled=False)
+    return torch.autocast(device.type, dtype)

@@ -1,0 +1,91 @@
+"""Files that are either whole or absent, and folders with one writer at a time."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from muraldata.base.errors import MuralError
+
+PathLike = str | os.PathLike[str]
+PARTIAL_PREFIX = ".muraldata-partial-"
+LOCK_NAME = ".muraldata-lock"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which becomes `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield partial
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(data)
+
+
+def write_text(path: Path, text: str) -> None:
+    # A file name that is not valid UTF-8 holds lone surrogates; escaped, they are still valid JSON.
+    write_bytes(path, text.encode(errors="backslashreplace"))
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp_of(path: Path) -> list[int] | None:
+    """What changes whenever a file does, so that a rerun need not hash it. None if there is no file."""
+    try:
+        stat = os.stat(path)
+    except FileNotFoundError:
+        return None
+    # ctime catches a replacement of equal size by a tool that keeps the modification time.
+    return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+
+
+def require_space(folder: Path, needed_bytes: float, advice: str = "") -> None:
+    free = shutil.disk_usage(folder).free
+    if needed_bytes > free:
+        raise MuralError(
+            f"This needs about {needed_bytes / 1e9:.2f} GB in {folder}, and {free / 1e9:.2f} GB is free. "
+            f"Make room{advice}."
+        )
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the folder's only writer, and clear away what a killed writer left half done."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK_NAME)  # held by the kernel, so it dies with the process
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise MuralError(f"Another muraldata command is working in {folder}. Wait for it to end.") from None
+    try:
+        for parent, folders, names in os.walk(folder):
+            if LOCK_NAME in names and Path(parent) != folder:
+                folders.clear()  # a training run, say, with a writer of its own
+                continue
+            for name in names:
+                if name.startswith(PARTIAL_PREFIX):
+                    Path(parent, name).unlink(missing_ok=True)
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,1 @@
+"""The dataset folder: sources, splits, augmentation, shards, loader and export."""

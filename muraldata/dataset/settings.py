@@ -1,0 +1,81 @@
+"""Settings of the commands that make a dataset."""
+
+from dataclasses import dataclass
+
+from muraldata.base.errors import SettingError
+from muraldata.base.settings import OnCluster, OnDevice, Seeded, Settings, WithJobs, setting
+from muraldata.imaging.folders import MAX_PIXELS
+from muraldata.lines.settings import LineSettings
+
+DEFAULT_SIZE = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSettings(OnCluster, OnDevice, Seeded, LineSettings):
+    lines: str | None = setting(None, "Folder of existing drawings, paired by name, to use instead of extracting.")
+    preview: bool = setting(False, "Only write preview.png, which compares thresholds on a few pictures.")
+    group_by: str = setting(
+        "content",
+        "What stays in one split: copies and overlapping crops (content), those and each folder, or nothing.",
+        choices=("content", "folder", "none"),
+    )
+    split: str | None = setting(None, "Your own split: a CSV file with rows of a picture or folder, then train, val or test.")
+    max_pixels: int = setting(MAX_PIXELS, "Refuse larger pictures.", low=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SampleSettings(Seeded):
+    """What decides the content of a sample."""
+
+    size: int = setting(DEFAULT_SIZE, "Side of a sample in pixels.", low=32, high=4096)
+    rotation: float = setting(30.0, "Largest rotation in degrees.", low=0, high=180)
+    min_span: float = setting(0.8, "Fewest source pixels per sample pixel; 1 never magnifies.", low=0.25, high=1)
+    max_span: float = setting(2.0, "Most source pixels per sample pixel.", low=1, high=16)
+    flip: bool = setting(True, "Mirror half of the samples.")
+    colour: float = setting(0.2, "Largest change of brightness, contrast and saturation; 0 is none.", low=0, high=0.9)
+    transforms: str | None = setting(None, "A saved albumentations pipeline (JSON or YAML), run in place of the colour change.")
+    codec: str = setting("raw", "jpeg makes training shards about 4 times smaller.", choices=("raw", "jpeg"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class AugmentSettings(OnCluster, SampleSettings):
+    target: int | None = setting(None, "Exact number of training samples. Required.", low=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.target is None:
+            raise SettingError("Give the number of training samples with --target, for example --target 75072.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class BankSettings(Seeded):
+    """What decides the content of the mask bank."""
+
+    from_dir: str | None = setting(None, "Import the masks in this folder instead of generating them.")
+    invert: bool = setting(False, "In the imported files, black is the hole.")
+    only_test: bool = setting(False, "Use all imported masks for the test split, and generated ones for the rest.")
+    kind: str = setting("mixed", "Kind of generated masks.", choices=("mixed", "strokes", "cracks", "flaking", "losses"))
+    per_bucket: int = setting(250, "Generated masks in each bucket; a fifth is held out.", low=3, high=100_000)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskSettings(WithJobs, BankSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(WithJobs):
+    to: str | None = setting(None, "Folder to write. Required.")
+    only: str | None = setting(None, "Export just this split.", choices=("train", "val", "test"))
+    name: str | None = setting(None, "Name in the dataset card. Default: the dataset folder's.")
+    license: str | None = setting(None, "Licence of your photographs, as a name or URL, for the dataset card.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.to is None:
+            raise SettingError("Give the folder to write with --to.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifySettings(WithJobs, Settings):
+    pass

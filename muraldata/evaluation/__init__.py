@@ -1,0 +1,1 @@
+"""Metrics and the table that compares restorers."""

@@ -1,0 +1,1 @@
+"""Reading and writing pictures, tiles, contact sheets and synthetic paintings."""

@@ -1,0 +1,1 @@
+"""Line drawings (bilateral filter, DexiNed, threshold) and Canny sketches."""

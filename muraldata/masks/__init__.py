@@ -1,0 +1,1 @@
+"""Mask generators, the reader of users' masks, and ratio buckets."""

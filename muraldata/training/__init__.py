@@ -1,0 +1,1 @@
+"""Losses, one recipe per model, and the one training loop."""
