@@ -16,16 +16,17 @@ from safetensors.torch import save_file
 from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from muraldata.base.devices import computing_in, fast_dtype, pick_device
+from muraldata.base.devices import channels_last, computing_in, fast_dtype, pick_device
 from muraldata.base.seeds import rng_for
 from muraldata.imaging.noise import fractal_noise
 from muraldata.imaging.synthetic import GROUNDS, paint
 from muraldata.lines.slim import SlimDexiNed
+from muraldata.training.muon import muon_and_adam
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "benchmarks"))
 from line_agreement import agreement
 
-CROP_PX, BATCH = 96, 12
+CROP_PX, BATCH, RATE = 96, 12, 6e-3
 SYNTHETIC_SHARE, BLANK_SHARE = 0.12, 0.03
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -48,9 +49,9 @@ def blank_wall(seed: int) -> Pair:
 def crop(rng: np.random.Generator, pair: Pair) -> Pair:
     """The authors' strokes keep their width whatever the subject's size, so the scale varies only a little."""
     height, width = pair[1].shape
-    turn = rng.uniform(0, 360) if rng.random() < 0.6 else 90 * rng.integers(4)
+    turn = rng.uniform(0, 360) if rng.random() < 0.75 else 90 * rng.integers(4)
     centre = [float(rng.integers(56, side - 56)) + 0.5 for side in (width, height)]
-    matrix = cv2.getRotationMatrix2D(centre, float(turn), np.exp(rng.uniform(-0.3, 0.25)) if turn % 90 else 1)
+    matrix = cv2.getRotationMatrix2D(centre, float(turn), np.exp(rng.uniform(-0.45, 0.4)) if turn % 90 else 1)
     matrix[:, 2] += (CROP_PX - 1) / 2 - np.array(centre)
     image, lines = (
         cv2.warpAffine(layer, matrix, (CROP_PX, CROP_PX), flags=flags, borderMode=cv2.BORDER_REFLECT)
@@ -63,10 +64,10 @@ def recolour(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
     """Other pigments, fading, exposure, focus, grain and compression, under which the drawing stays the same."""
     if rng.random() < 0.4:
         image = np.ascontiguousarray(image[..., rng.permutation(3)])
-    pixels = (image.astype(np.float32) / 255) ** np.float32(np.exp(rng.uniform(-0.35, 0.35))) * 255
+    pixels = (image.astype(np.float32) / 255) ** np.float32(np.exp(rng.uniform(-0.2, 0.2))) * 255
     saturation = rng.uniform(0.4, 1.3)
     mix = (saturation * np.eye(3) + (1 - saturation) / 3) * rng.uniform(0.88, 1.12, (3, 1))
-    mix *= np.exp(rng.uniform(-0.75, 0.2))
+    mix *= np.exp(rng.uniform(-0.4, 0.2))
     mean = np.array(cv2.mean(pixels)[:3])
     level = mean * rng.uniform(0.6, 1.15) + rng.normal(0, 8, 3)
     pixels = cv2.transform(pixels, np.column_stack([mix, level - mix @ mean]))
@@ -124,18 +125,18 @@ def main() -> None:
     held_out = {name: pairs.pop(name) for name in arguments.hold_out}
     paintings = [(image, 255 * lines.astype(np.uint8)) for image, lines in map(paint, range(48))]
     pools = [list(pairs.values()), paintings, [blank_wall(seed) for seed in range(48)]]
-    network = SlimDexiNed().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = channels_last(SlimDexiNed(), device)
     average = AveragedModel(network, multi_avg_fn=get_ema_multi_avg_fn(0.995), use_buffers=True)
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, arguments.steps, pct_start=0.05)
+    optimisers = muon_and_adam(network, RATE)
     for step in range(1, arguments.steps + 1):
         images, targets = draw_batch(rng_for("lines", step), pools)
         with computing_in(fast_dtype(device), device):
             logits = network(images.to(device))
-        optimiser.zero_grad()
         loss_of(logits.float(), targets.to(device)).backward()
-        optimiser.step()
-        schedule.step()
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = RATE * min(step / 50, 1.02 - step / arguments.steps)
+            optimiser.step()
+            optimiser.zero_grad()
         average.update_parameters(network)
         if step % 1000 == 0 or step == arguments.steps:
             print(f"step {step}: {report(average.module, held_out, device)}", flush=True)

@@ -1,11 +1,14 @@
 """Where networks run, and in what precision."""
 
-from contextlib import AbstractContextManager
-from typing import Any
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, TypeVar
 
 import torch
 
 from muraldata.base.errors import MuralError, SettingError
+
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 def pick_device(name: str | None) -> torch.device:
@@ -31,3 +34,18 @@ def computing_in(dtype: torch.dtype, device: torch.device) -> AbstractContextMan
     if dtype == torch.float32:
         return torch.autocast(device.type, enabled=False)
     return torch.autocast(device.type, dtype)
+
+
+@contextmanager
+def using_cores(jobs: int | None) -> Iterator[None]:
+    """Limit PyTorch's threads for a while. None leaves them as they are."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(jobs or before)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def channels_last(module: Module, device: torch.device) -> Module:
+    return module.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

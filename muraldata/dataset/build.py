@@ -3,10 +3,11 @@
 import functools
 import os
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import PathLike, locked, require_space, sha256_of, stamp_of
@@ -23,9 +24,6 @@ from muraldata.imaging.files import NotAPicture, PictureError, opened
 from muraldata.imaging.folders import Partners, list_files, looks_like_picture
 from muraldata.lines.drawings import is_edited
 from muraldata.lines.settings import LineSettings
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
 LARGE_PIXELS = 12_000_000  # larger pictures go one at a time, with the cores shared among their tiles
 SAVE_EVERY_S = 5
@@ -106,7 +104,7 @@ def _plan(raw: Path, pixels: dict[str, int], manifest: Manifest, settings: Build
     return sorted(jobs, key=lambda job: job.name)
 
 
-def _results(jobs: list[sources.Job], out: Path, settings: BuildSettings) -> "Iterator[tuple[sources.Job, Source | str]]":
+def _results(jobs: list[sources.Job], out: Path, settings: BuildSettings) -> Iterator[tuple[sources.Job, Source | str]]:
     large = [job for job in jobs if job.pixels * max(1, settings.scale) ** 2 > LARGE_PIXELS or len(jobs) == 1]
     if settings.scheduler:
         large = []
@@ -116,10 +114,11 @@ def _results(jobs: list[sources.Job], out: Path, settings: BuildSettings) -> "It
         small = [[job] for batch in small for job in batch]
     with ExitStack() as stack:
         if not settings.lines and not settings.scheduler:
-            from muraldata.lines.extract import load_network, one_thread_a_tile
+            from muraldata.base.devices import using_cores
+            from muraldata.lines.extract import load_network
 
             load_network(settings, settings.device)
-            stack.enter_context(one_thread_a_tile())
+            stack.enter_context(using_cores(1))
         one_core = functools.partial(work, tile_jobs=1)
         for batch in parallel_map(one_core, small, settings.jobs, scheduler=settings.scheduler, threads=True):
             yield from batch

@@ -4,8 +4,7 @@ import functools
 import itertools
 import math
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import cv2
 import numpy as np
 import torch
 
-from muraldata.base.devices import computing_in, pick_device
+from muraldata.base.devices import channels_last, computing_in, pick_device, using_cores
 from muraldata.base.files import stamp_of
 from muraldata.base.parallel import parallel_map
 from muraldata.base.weights import load_into, read_tensors
@@ -58,24 +57,13 @@ def _load(path: Path, stamp: str, device: torch.device) -> LineNetwork:
         from muraldata.lines import published
 
         module, margin_px = published.load(tensors, path, device), published.MARGIN_PX
-    return LineNetwork(module.to(device, memory_format=torch.channels_last), device, margin_px)  # type: ignore[call-overload]
+    return LineNetwork(channels_last(module, device), device, margin_px)
 
 
 def load_network(settings: LineSettings, device: str | None) -> LineNetwork:
     with _loading:
         path = settings.weights_file()
         return _load(path, str(stamp_of(path)), pick_device(device))
-
-
-@contextmanager
-def one_thread_a_tile() -> Iterator[None]:
-    """PyTorch picks kernels by thread count. One thread a tile gives the same drawing whatever --jobs is."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _batches(images: Sequence[np.ndarray], network: LineNetwork) -> list[list[tuple[int, Tile]]]:
@@ -120,11 +108,12 @@ def extract_lines(
         return cv2.bilateralFilter(window, diameter, sigma, sigma) if diameter else window
 
     def draw(batch: list[tuple[int, Tile]]) -> None:
-        with one_thread_a_tile():
+        with using_cores(1):
             logits = network.logits([smooth(scaled[k][tile.window]) for k, tile in batch])
         for (k, tile), window in zip(batch, logits, strict=True):
             drawings[k][tile.core] = window[tile.core_in_window] > least_logit
 
-    with one_thread_a_tile():
+    # PyTorch picks kernels by thread count, so one thread a tile gives the same drawing whatever --jobs is.
+    with using_cores(1):
         list(parallel_map(draw, _batches(scaled, network), jobs, threads=True))
     return [_tidy(resized_strokes(d, *i.shape[:2]), settings) for d, i in zip(drawings, images, strict=True)]

@@ -1,0 +1,21 @@
+from typing import Any
+
+import click
+
+import muraldata
+from muraldata.base.messages import count
+from muraldata.cli.common import by_split, dataset_argument, finish, options_from
+from muraldata.dataset.settings import AugmentSettings
+
+
+@click.command("augment")
+@dataset_argument
+@options_from(AugmentSettings)
+def command(dataset: str, **options: Any) -> None:
+    """Cut training samples from the pictures and their drawings.
+
+    Each sample is a rotated, cropped, mirrored and recoloured view. Also writes fixed validation
+    and test crops, and masks if there are none. DATASET defaults to out.
+    """
+    result = muraldata.augment(dataset, **options)
+    finish(f"{dataset} has its samples ({by_split(result.samples)}); {count(result.written, 'shard')} written.", "train", "--shards", dataset)

@@ -1,0 +1,15 @@
+from typing import Any
+
+import click
+
+import muraldata
+from muraldata.cli.common import finish, options_from
+from muraldata.workflows.settings import DEFAULT_DEMO, DemoSettings
+
+
+@click.command("demo")
+@click.argument("folder", metavar="[DIR]", default=DEFAULT_DEMO)
+@options_from(DemoSettings)
+def command(folder: str, **options: Any) -> None:
+    """Run the whole chain on synthetic paintings, offline. DIR defaults to demo."""
+    finish(f"Done. Look at {muraldata.demo(folder, **options)}, and at report.html beside it.", "build-lines", "YOUR_PHOTOGRAPHS", "out")

@@ -1,0 +1,22 @@
+from typing import Any
+
+import click
+
+import muraldata
+from muraldata.cli.common import finish, options_from, shards_option
+from muraldata.evaluation.settings import EvaluateSettings
+
+
+@click.command("evaluate")
+@shards_option
+@click.option("--checkpoint", "checkpoints", multiple=True, metavar="FILE", help="A model to score; repeat for more. Default: bundled.")
+@options_from(EvaluateSettings)
+def command(shards: str, checkpoints: tuple[str, ...], **options: Any) -> None:
+    """Score models on the dataset's fixed test pairs.
+
+    The table goes to standard output, with OpenCV's Telea fill as a baseline.
+    """
+    from muraldata.evaluation.table import as_text
+
+    click.echo(as_text(muraldata.evaluate(shards, checkpoints, **options)))
+    finish("Scored. The report shows plots and pictures of these results.", "report", shards)

@@ -1,0 +1,27 @@
+from typing import Any
+
+import click
+
+import muraldata
+from muraldata.base.messages import count
+from muraldata.cli.common import finish, options_from
+from muraldata.restoration.settings import RestoreSettings
+
+
+@click.command("restore")
+@click.argument("image")
+@click.option("--mask", required=True, metavar="MASK", help="White, or any strokes on transparency, where the damage is.")
+@click.option("--lines", metavar="LINES", help="A painter's drawing: all of the picture, or only strokes inside the holes.")
+@click.option("-o", "--output", required=True, metavar="OUTPUT", help="A .png or .tif file, or a folder.")
+@options_from(RestoreSettings)
+def command(image: str, mask: str, lines: str | None, output: str, **options: Any) -> None:
+    """Fill the damaged parts of a scan, and change nothing else.
+
+    IMAGE, MASK and LINES are files, or folders paired by name. Beside the result go the mask,
+    the drawing, the fill alone, a before-and-after sheet and a record of how it was made.
+    """
+    result = muraldata.restore(image, mask, output, lines=lines, **options)
+    made = f"Wrote {result.outputs[0] if len(result.outputs) == 1 else count(len(result.outputs), 'picture') + ' in ' + output}."
+    if result.outputs and not lines:
+        made += "\nNext: complete the .lines.png drawing inside the holes, save it under a new name, and pass it with --lines."
+    finish(made, failed=result.failed)

@@ -1,0 +1,14 @@
+import click
+
+import muraldata
+from muraldata.cli.common import finish
+
+
+@click.command("run")
+@click.argument("pipeline", metavar="PIPELINE.toml")
+@click.option("--raw", metavar="DIR", help="The photographs, in place of the file's `raw`.")
+@click.option("--dataset", metavar="DIR", help="The dataset folder, in place of the file's `dataset`.")
+def command(pipeline: str, raw: str | None, dataset: str | None) -> None:
+    """Run the steps of a TOML file, skipping those that are finished."""
+    result = muraldata.run(pipeline, raw=raw, dataset=dataset)
+    finish(f"Finished {', '.join(result.steps)} in {result.dataset}.", "report", result.dataset, failed=result.failed)

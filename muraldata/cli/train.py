@@ -1,0 +1,20 @@
+from typing import Any
+
+import click
+
+import muraldata
+from muraldata.cli.common import finish, options_from, shards_option
+from muraldata.training.settings import TrainSettings
+
+
+@click.command("train")
+@shards_option
+@options_from(TrainSettings)
+def command(shards: str, **options: Any) -> None:
+    """Train a model to fill holes, guided by line drawings.
+
+    The same command resumes a run that was stopped. On a laptop, try --model lite --minutes 10.
+    """
+    result = muraldata.train(shards, **options)
+    made = f"Trained for {result.steps:,} steps, to a validation PSNR of {result.best_psnr or 0:.2f} dB. Previews are in {result.run / 'previews'}."
+    finish(made, "evaluate", "--shards", shards, "--checkpoint", result.best)

@@ -1,0 +1,17 @@
+from typing import Any
+
+import click
+
+import muraldata
+from muraldata.cli.common import dataset_argument, finish, options_from
+from muraldata.dataset.settings import VerifySettings
+
+
+@click.command("verify")
+@dataset_argument
+@options_from(VerifySettings)
+def command(dataset: str, **options: Any) -> None:
+    """Check every file of a dataset, and that no painting is in two splits."""
+    if problems := muraldata.verify(dataset, **options):
+        finish(f"{dataset} is not sound. Delete any damaged file, then run build-lines and augment again.", failed=problems)
+    finish(f"{dataset} is sound: every file matches its hash, and no painting is in two splits.", "report", dataset)

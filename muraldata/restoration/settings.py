@@ -1,0 +1,16 @@
+"""Settings of `restore`."""
+
+from dataclasses import dataclass
+
+from muraldata.base.settings import OnDevice, WithJobs, setting
+from muraldata.imaging.folders import MAX_PIXELS
+
+
+@dataclass(frozen=True, kw_only=True)
+class RestoreSettings(WithJobs, OnDevice):
+    checkpoint: str | None = setting(None, "A model from `muraldata train`. Default: the bundled one.")
+    invert: bool = setting(False, "In the mask, black is the damage.")
+    dilate: int = setting(0, "Grow the mask by this many pixels, to take in the rim of the damage.", low=0, high=256)
+    large_mask: bool = setting(False, "Confirm that more than half of the picture really is damaged.")
+    weights: str | None = setting(None, "Line network, if not the one that the model was trained with.")
+    max_pixels: int = setting(MAX_PIXELS, "Refuse larger pictures.", low=1)

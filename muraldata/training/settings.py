@@ -1,0 +1,46 @@
+"""Settings of `train`. Those left at None take the model's own value, listed in docs/training.md."""
+
+from dataclasses import dataclass
+
+from muraldata.base.errors import SettingError
+from muraldata.base.settings import OnDevice, Seeded, WithJobs, setting
+from muraldata.models.settings import ModelSettings
+
+# A run may be resumed with other values of these, since they do not change what is learnt.
+FREE_TO_CHANGE = ("run", "device", "jobs", "compile", "save_minutes", "val_pairs", "perceptual_weights", "precision")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings(WithJobs, OnDevice, Seeded, ModelSettings):
+    run: str | None = setting(None, "Folder for checkpoints, log and previews. Default: a new one in DATASET/runs.")
+    steps: int | None = setting(None, "Budget for the whole run, in updates.", low=1)
+    minutes: float | None = setting(None, "Budget for the whole run, in minutes.", low=0.001)
+    epochs: float | None = setting(None, "Budget in passes over the samples. Default: the paper's schedule.", low=1e-6)
+    batch_size: int | None = setting(None, "Samples per update, over all devices. Default: the model's; fewer on a CPU.", low=1)
+    stage2_batch_size: int | None = setting(None, "Another batch size for the second stage.", low=1)
+    accumulate: int = setting(1, "Work through each batch in this many parts, to save memory.", low=1)
+    crop: int | None = setting(None, "Train on random crops of this side, which is faster.", low=32)
+    perceptual: str = setting("vgg16", "Network that judges texture; none needs no download.", choices=("vgg16", "vgg19", "none"))
+    perceptual_weights: str | None = setting(None, "A local file with that network's ImageNet weights.")
+    rough_lines: bool = setting(True, "Sometimes drop, shift and thicken lines, as painters' drawings differ from DexiNed's.")
+    init_from: str | None = setting(None, "Fine-tune: start from the weights of this checkpoint, or of `bundled`.")
+    one_stage: bool = setting(False, "Skip the first stage of MuralNet or lite.")
+    learning_rate: float | None = setting(None, "Of the generators.", low=0)
+    discriminator_rate: float | None = setting(None, "Learning rate of the discriminator.", low=0)
+    l1_weight: float | None = setting(None, "Weight of the pixel loss.", low=0)
+    content_weight: float | None = setting(None, "Weight of the loss on VGG features.", low=0)
+    style_weight: float | None = setting(None, "MuralNet: weight of the style loss.", low=0)
+    histogram_weight: float | None = setting(None, "MuralNet: weight of the histogram loss; 0 is off.", low=0)
+    edge_weight: float | None = setting(None, "SCAnet: weight of the local edge loss; 0 is off.", low=0)
+    adversarial_weight: float | None = setting(None, "Weight of the adversarial loss; 0 is off.", low=0)
+    precision: str = setting("auto", "auto uses 16 bits where the hardware has them.", choices=("auto", "fp32"))
+    compile: bool = setting(False, "Use torch.compile, which starts slowly and then runs faster on a GPU.")
+    save_minutes: float = setting(5.0, "Longest time between checkpoints.", low=0)
+    val_pairs: int | None = setting(None, "Most pairs in a validation. Default: 24 on a CPU, 600 on a GPU.", low=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if sum(budget is not None for budget in (self.steps, self.minutes, self.epochs)) > 1:
+            raise SettingError("Give only one of steps, minutes and epochs.")
+        if self.one_stage and self.model == "scanet":
+            raise SettingError("one_stage is not a setting of scanet, whose two generators train in turn.")
