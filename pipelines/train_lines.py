@@ -116,7 +116,7 @@ def main() -> None:
     parser.add_argument("pairs", type=Path)
     parser.add_argument("weights", type=Path)
     parser.add_argument("--hold-out", nargs="*", default=[])
-    parser.add_argument("--steps", type=int, default=12000)
+    parser.add_argument("--steps", type=int, default=3000)
     arguments = parser.parse_args()
 
     cv2.setNumThreads(1)

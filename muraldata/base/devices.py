@@ -1,12 +1,13 @@
 """Where networks run, and in what precision."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
 
 import torch
 
 from muraldata.base.errors import MuralError, SettingError
+from muraldata.base.parallel import R, T, parallel_map
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
@@ -45,6 +46,16 @@ def using_cores(jobs: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def map_on_cores(function: Callable[[T], R], items: Sequence[T], jobs: int | None) -> Iterator[R]:
+    """Threads that each run PyTorch on one core.
+
+    That is faster than sharing each small input among cores. And since PyTorch picks kernels by thread count,
+    it gives the same bits whatever `jobs` is.
+    """
+    with using_cores(1):
+        yield from parallel_map(function, items, jobs, threads=True)
 
 
 def channels_last(module: Module, device: torch.device) -> Module:

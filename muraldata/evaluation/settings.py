@@ -20,6 +20,8 @@ class EvaluateSettings(WithJobs, OnDevice, Seeded):
     )
     perceptual_weights: str | None = setting(None, "A local file with VGG-16's ImageNet weights.")
     inception_weights: str | None = setting(None, "A local file with torch-fidelity's Inception weights.")
+    weights: str | None = setting(None, "Line network, if not the one that the dataset was built with.")
+    limit: int | None = setting(None, "Score only this many crops, evenly spread, each with all its masks.", low=1)
     batch_size: int | None = setting(None, "Pairs at a time. Default: 1 on a CPU, 16 on a GPU.", low=1)
 
     def __post_init__(self) -> None:

@@ -64,6 +64,11 @@ def write_bits(path: Path, white: np.ndarray, note: str = "") -> None:
     write_bytes(path, encode_bits(white, note))
 
 
+def write_grey(path: Path, grey: np.ndarray) -> None:
+    """8 bits a pixel, for tools that would read a 1-bit PNG as 0 and 1."""
+    write_bytes(path, cv2.imencode(".png", grey)[1].tobytes())
+
+
 def as_coverage(bits: np.ndarray) -> np.ndarray:
     return bits.view(np.uint8) * np.uint8(255)
 

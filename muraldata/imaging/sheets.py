@@ -15,16 +15,17 @@ def with_holes(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return np.where(mask[..., None], np.uint8(255), image)
 
 
-def _cell(picture: np.ndarray, cell_px: int) -> Image.Image:
+def fitted(picture: np.ndarray, side_px: int) -> np.ndarray:
+    """Scaled so that its longer side is `side_px`. A bool layer becomes grey."""
     pixels = as_coverage(picture) if picture.dtype == bool else np.ascontiguousarray(picture)
-    scale = cell_px / max(pixels.shape[:2])
+    scale = side_px / max(pixels.shape[:2])
     height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
-    return Image.fromarray(resized(pixels, height, width))
+    return resized(pixels, height, width)
 
 
 def sheet(rows: Sequence[Sequence[np.ndarray]], headings: Sequence[str], cell_px: int = 256) -> np.ndarray:
     """Each picture is RGB, grey or bool (True is white), and is scaled to fit a square of `cell_px`."""
-    cells = [[_cell(picture, cell_px) for picture in row] for row in rows]
+    cells = [[Image.fromarray(fitted(picture, cell_px)) for picture in row] for row in rows]
     pitch = max(cell.width for row in cells for cell in row) + GAP_PX
     tops = HEADING_PX + np.cumsum([0] + [max(cell.height for cell in row) + GAP_PX for row in cells])
     page = Image.new("RGB", (GAP_PX + pitch * len(headings), int(tops[-1])), PAPER)

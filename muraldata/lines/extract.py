@@ -12,9 +12,8 @@ import cv2
 import numpy as np
 import torch
 
-from muraldata.base.devices import channels_last, computing_in, pick_device, using_cores
+from muraldata.base.devices import channels_last, computing_in, map_on_cores, pick_device
 from muraldata.base.files import stamp_of
-from muraldata.base.parallel import parallel_map
 from muraldata.base.weights import load_into, read_tensors
 from muraldata.imaging.layers import resized, resized_strokes
 from muraldata.imaging.tiles import Tile, extent, tiles
@@ -108,12 +107,9 @@ def extract_lines(
         return cv2.bilateralFilter(window, diameter, sigma, sigma) if diameter else window
 
     def draw(batch: list[tuple[int, Tile]]) -> None:
-        with using_cores(1):
-            logits = network.logits([smooth(scaled[k][tile.window]) for k, tile in batch])
+        logits = network.logits([smooth(scaled[k][tile.window]) for k, tile in batch])
         for (k, tile), window in zip(batch, logits, strict=True):
             drawings[k][tile.core] = window[tile.core_in_window] > least_logit
 
-    # PyTorch picks kernels by thread count, so one thread a tile gives the same drawing whatever --jobs is.
-    with using_cores(1):
-        list(parallel_map(draw, _batches(scaled, network), jobs, threads=True))
+    list(map_on_cores(draw, _batches(scaled, network), jobs))
     return [_tidy(resized_strokes(d, *i.shape[:2]), settings) for d, i in zip(drawings, images, strict=True)]

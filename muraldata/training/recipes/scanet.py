@@ -18,7 +18,7 @@ POOLING_LAYERS = ("pool1", "pool2", "pool3")
 
 class SCAnetRecipe(Recipe):
     model: SCAnet
-    default_weights: ClassVar = {"l1": 10.0, "content": 10.0, "edge": 1.0, "adversarial": 1.0}
+    default_weights: ClassVar = {"l1": 10.0, "content": 10.0, "edge": 0.05, "adversarial": 1.0}
     default_budget = ("epochs", 40)
     rates = (1e-4, 1e-4)
     betas = (0.5, 0.999)
