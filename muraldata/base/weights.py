@@ -57,4 +57,6 @@ def load_into(network: "nn.Module", tensors: dict[str, "Tensor"], path: Path, wh
     try:
         network.load_state_dict(tensors)
     except RuntimeError:
-        raise MuralError(f"{path} does not hold the weights of {what}: its tensors have other names or sizes.") from None
+        raise MuralError(
+            f"{path} does not hold the weights of {what}: its tensors have other names or sizes."
+        ) from None

@@ -18,4 +18,9 @@ def command(dataset: str, **options: Any) -> None:
     and test crops, and masks if there are none. DATASET defaults to out.
     """
     result = muraldata.augment(dataset, **options)
-    finish(f"{dataset} has its samples ({by_split(result.samples)}); {count(result.written, 'shard')} written.", "train", "--shards", dataset)
+    finish(
+        f"{dataset} has its samples ({by_split(result.samples)}); {count(result.written, 'shard')} written.",
+        "train",
+        "--shards",
+        dataset,
+    )

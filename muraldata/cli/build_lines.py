@@ -22,7 +22,10 @@ def command(raw: str, out: str, **options: Any) -> None:
     """
     result = muraldata.build_lines(raw, out, **options)
     if result.preview:
-        finish(f"Wrote {result.preview}. Choose a --threshold there, and run again without --preview.", failed=result.failed)
+        finish(
+            f"Wrote {result.preview}. Choose a --threshold there, and run again without --preview.",
+            failed=result.failed,
+        )
         return
     sources, target = sum(result.splits.values()), SAMPLES_PER_SOURCE * max(1, result.splits["train"])
     made = f"{out} has drawings of {count(sources, 'picture')} ({by_split(result.splits)}); {result.processed:,} made or renewed."

@@ -19,24 +19,38 @@ _METAVARS = {
 }
 
 dataset_argument = click.argument("dataset", default=DEFAULT_DATASET)
-shards_option = click.option("--shards", default=DEFAULT_DATASET, show_default=True, metavar="DATASET", help="The dataset folder.")
+shards_option = click.option(
+    "--shards", default=DEFAULT_DATASET, show_default=True, metavar="DATASET", help="The dataset folder."
+)
 
 
 def _option(field: dataclasses.Field[Any]) -> Callable[[Command], Command]:
     flag, kind, about = _FLAGS.get(field.name, field.name.replace("_", "-")), value_type(field), field.metadata
     if kind is bool:
         names = f"--{flag}/--no-{flag}" if field.default else f"--{flag}"
-        return click.option(names, field.name, is_flag=True, default=field.default, show_default=bool(field.default), help=about["help"])
+        return click.option(
+            names, field.name, is_flag=True, default=field.default, show_default=bool(field.default), help=about["help"]
+        )
     metavar = next((word for word, names in _METAVARS.items() if field.name in names), {int: "N", float: "X"}.get(kind))
     accepts = click.Choice(about["choices"]) if about["choices"] else kind
-    return click.option(f"--{flag}", field.name, type=accepts, default=field.default, show_default=True, metavar=metavar, help=about["help"])
+    return click.option(
+        f"--{flag}",
+        field.name,
+        type=accepts,
+        default=field.default,
+        show_default=True,
+        metavar=metavar,
+        help=about["help"],
+    )
 
 
 def options_from(settings: type[Settings]) -> Callable[[Command], Command]:
     """One option for each field. A class's own fields come before those that it inherits, and --jobs and the like last."""
 
     def rank(field: dataclasses.Field[Any]) -> tuple[bool, bool, int]:
-        depth, owner = next((k, c) for k, c in enumerate(settings.__mro__) if field.name in c.__dict__.get("__annotations__", ()))
+        depth, owner = next(
+            (k, c) for k, c in enumerate(settings.__mro__) if field.name in c.__dict__.get("__annotations__", ())
+        )
         return field.name != "model", owner.__module__ == Settings.__module__, depth
 
     def decorate(command: Command) -> Command:

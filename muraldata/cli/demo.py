@@ -12,4 +12,9 @@ from muraldata.workflows.settings import DEFAULT_DEMO, DemoSettings
 @options_from(DemoSettings)
 def command(folder: str, **options: Any) -> None:
     """Run the whole chain on synthetic paintings, offline. DIR defaults to demo."""
-    finish(f"Done. Look at {muraldata.demo(folder, **options)}, and at report.html beside it.", "build-lines", "YOUR_PHOTOGRAPHS", "out")
+    finish(
+        f"Done. Look at {muraldata.demo(folder, **options)}, and at report.html beside it.",
+        "build-lines",
+        "YOUR_PHOTOGRAPHS",
+        "out",
+    )

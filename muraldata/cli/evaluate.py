@@ -9,7 +9,13 @@ from muraldata.evaluation.settings import EvaluateSettings
 
 @click.command("evaluate")
 @shards_option
-@click.option("--checkpoint", "checkpoints", multiple=True, metavar="FILE", help="A model to score; repeat for more. Default: bundled.")
+@click.option(
+    "--checkpoint",
+    "checkpoints",
+    multiple=True,
+    metavar="FILE",
+    help="A model to score; repeat for more. Default: bundled.",
+)
 @options_from(EvaluateSettings)
 def command(shards: str, checkpoints: tuple[str, ...], **options: Any) -> None:
     """Score models on the dataset's fixed test pairs.

@@ -16,4 +16,11 @@ def command(dataset: str, **options: Any) -> None:
     With .flist files as MuralNet and EdgeConnect read them, a dataset card and Croissant metadata.
     """
     counts = muraldata.export(dataset, **options)
-    finish(f"Exported to {options['to']} ({by_split(counts)}). Its README.md describes the files.", "evaluate", "--shards", dataset, "--results", "THEIR_RESULTS")
+    finish(
+        f"Exported to {options['to']} ({by_split(counts)}). Its README.md describes the files.",
+        "evaluate",
+        "--shards",
+        dataset,
+        "--results",
+        "THEIR_RESULTS",
+    )

@@ -41,7 +41,9 @@ class _Commands(click.Group):
                 raise
             full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             advice = " Make room, and the same command will finish the job." if full else ""
-            log.error("Error: %s%s.%s", f"{error.filename}: " if error.filename else "", error.strerror or error, advice)
+            log.error(
+                "Error: %s%s.%s", f"{error.filename}: " if error.filename else "", error.strerror or error, advice
+            )
             ctx.exit(1)
         except KeyboardInterrupt:
             log.error("Stopped. The same command goes on from here.")

@@ -10,8 +10,12 @@ from muraldata.restoration.settings import RestoreSettings
 
 @click.command("restore")
 @click.argument("image")
-@click.option("--mask", required=True, metavar="MASK", help="White, or any strokes on transparency, where the damage is.")
-@click.option("--lines", metavar="LINES", help="A painter's drawing: all of the picture, or only strokes inside the holes.")
+@click.option(
+    "--mask", required=True, metavar="MASK", help="White, or any strokes on transparency, where the damage is."
+)
+@click.option(
+    "--lines", metavar="LINES", help="A painter's drawing: all of the picture, or only strokes inside the holes."
+)
 @click.option("-o", "--output", required=True, metavar="OUTPUT", help="A .png or .tif file, or a folder.")
 @options_from(RestoreSettings)
 def command(image: str, mask: str, lines: str | None, output: str, **options: Any) -> None:

@@ -13,5 +13,7 @@ from muraldata.dataset.settings import VerifySettings
 def command(dataset: str, **options: Any) -> None:
     """Check every file of a dataset, and that no painting is in two splits."""
     if problems := muraldata.verify(dataset, **options):
-        finish(f"{dataset} is not sound. Delete any damaged file, then run build-lines and augment again.", failed=problems)
+        finish(
+            f"{dataset} is not sound. Delete any damaged file, then run build-lines and augment again.", failed=problems
+        )
     finish(f"{dataset} is sound: every file matches its hash, and no painting is in two splits.", "report", dataset)

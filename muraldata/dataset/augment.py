@@ -92,7 +92,9 @@ def _usable_sources(manifest: Manifest, size: int) -> dict[str, list[str]]:
     for split, names in usable.items():
         if not names:
             best = max(min(manifest.sources[n].width, manifest.sources[n].height) for n in manifest.names_in(split))
-            raise MuralError(f"Every {split} source is smaller than {size} px. Use --size {best} or less, or add larger ones.")
+            raise MuralError(
+                f"Every {split} source is smaller than {size} px. Use --size {best} or less, or add larger ones."
+            )
     if small:
         shown = ", ".join(manifest.too_small[:5]) + (" and others (see the report)" if len(small) > 5 else "")
         log.warning("Left out %s smaller than %d px: %s.", count(len(small), "source"), size, shown)
@@ -138,7 +140,9 @@ def _plan(manifest: Manifest, given: AugmentSettings) -> list[ShardTask]:
             settings = dataclasses.replace(SampleSettings.part_of(given), transforms=own and str(own))
             recipe = settings.as_dict() | {"transforms": own and sha256_of(own), "opencv": cv2.__version__}
         else:
-            variants = {name: len(fixed_corners(sources[name].height, sources[name].width, given.size)) for name in names}
+            variants = {
+                name: len(fixed_corners(sources[name].height, sources[name].width, given.size)) for name in names
+            }
             settings, recipe = SampleSettings(size=given.size), {"size": given.size}
         for index, runs in enumerate(_pack(variants, per_shard)):
             content = [(*run, sources[run[0]].image_sha256, sources[run[0]].lines_sha256) for run in runs]
@@ -161,13 +165,19 @@ def augment(dataset: PathLike = DEFAULT_DATASET, **options: Any) -> AugmentResul
         todo = [task for task in tasks if task.path.name not in done]
         mask_tasks: list[bank.BankTask] = []
         if not (manifest.settings.get("own_masks") and bank.is_whole(manifest, settings.size)):
-            mask_tasks, _ = bank.plan_bank(manifest, bank.stored_settings(manifest, settings.seed), settings.size, settings.jobs)
-        needed = sum(t.count * shards.sample_bytes(settings.size, t.settings.codec) for t in todo if not t.path.exists())
+            mask_tasks, _ = bank.plan_bank(
+                manifest, bank.stored_settings(manifest, settings.seed), settings.size, settings.jobs
+            )
+        needed = sum(
+            t.count * shards.sample_bytes(settings.size, t.settings.codec) for t in todo if not t.path.exists()
+        )
         advice = ", or lower --target or --size, or use --codec jpeg (old shards are kept until the new ones are whole)"
         require_space(manifest.folder, needed + bank.bank_bytes(mask_tasks), advice)
 
         work: list[ShardTask | bank.BankTask] = [*mask_tasks, *todo]
-        for shard in progress(parallel_map(_write, work, settings.jobs, scheduler=settings.scheduler), "Shards", len(work)):
+        for shard in progress(
+            parallel_map(_write, work, settings.jobs, scheduler=settings.scheduler), "Shards", len(work)
+        ):
             done[shard.file] = shard
         manifest.shards = [done[task.path.name] for task in tasks]
         manifest.masks = [done[task.path.name] for task in mask_tasks] or manifest.masks

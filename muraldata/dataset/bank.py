@@ -95,7 +95,9 @@ def _import(
         by_bucket[bucket_of(hole_share)].append((bits, file))
     if sum(hole_share > 0.6 for _, hole_share, _ in unique.values()) > len(unique) / 2:
         advice = "Leave out" if settings.invert else "If black is the hole, add"
-        raise MuralError(f"Most masks in {folder} would be over 60 % hole, so they are probably inverted. {advice} --invert.")
+        raise MuralError(
+            f"Most masks in {folder} would be over 60 % hole, so they are probably inverted. {advice} --invert."
+        )
     if len(by_bucket[None]) == len(unique):
         causes = "".join(f"\n  {file}: {cause}" for file, cause in failed.items())
         raise MuralError(f"{folder} holds no readable mask with a hole share of 1 to 60 %.{causes}")
@@ -106,7 +108,9 @@ def _import(
     return by_bucket, failed
 
 
-def plan_bank(manifest: Manifest, settings: BankSettings, size: int, jobs: int | None) -> tuple[list[BankTask], dict[str, str]]:
+def plan_bank(
+    manifest: Manifest, settings: BankSettings, size: int, jobs: int | None
+) -> tuple[list[BankTask], dict[str, str]]:
     """The files to write (none if the bank is up to date), and the imported files that failed."""
     folder = manifest.folder / settings.from_dir if settings.from_dir else None
     files = list_pictures(folder) if folder else []

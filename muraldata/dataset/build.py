@@ -45,7 +45,9 @@ def _check_folders(raw: Path, out: Path) -> None:
     if not (out / FILE_NAME).exists():
         for folder in owned:
             if folder.is_dir() and any(folder.iterdir()):
-                raise MuralError(f"{out / folder.name} holds files that muraldata did not write. Choose another output folder.")
+                raise MuralError(
+                    f"{out / folder.name} holds files that muraldata did not write. Choose another output folder."
+                )
 
 
 def _survey(raw: Path, files: list[str], manifest: Manifest, settings: BuildSettings) -> dict[str, int]:
@@ -170,7 +172,9 @@ def _require_same_collection(raw: Path, files: list[str], manifest: Manifest) ->
     if known and {source.file for source in known}.isdisjoint(files):
         hashes = {source.sha256 for source in known}
         if not any(sha256_of(raw / file) in hashes for file in files):
-            raise MuralError(f"{manifest.folder} was built from other photographs than {raw}. Choose another output folder.")
+            raise MuralError(
+                f"{manifest.folder} was built from other photographs than {raw}. Choose another output folder."
+            )
 
 
 def build_lines(raw: PathLike, out: PathLike = DEFAULT_DATASET, **options: Any) -> BuildResult:

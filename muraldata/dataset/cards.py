@@ -15,7 +15,12 @@ FOLDERS = {
     "masks": "White is the hole.",
     "damaged": "The picture with the hole white. Validation and test only.",
 }
-_COLUMNS = {"name": "File name without .png.", "split": "train, val or test.", "source": "The photograph.", "bucket": "Hole share in %."}
+_COLUMNS = {
+    "name": "File name without .png.",
+    "split": "train, val or test.",
+    "source": "The photograph.",
+    "bucket": "Hole share in %.",
+}
 # The vocabulary of Croissant 1.0.
 _PLAIN_TERMS = (
     "citeAs column extract field fileProperty fileObject fileSet format includes isLiveDataset jsonPath key md5 "
@@ -42,7 +47,12 @@ def _as_text(value: object) -> str:
 
 def dataset_card(manifest: Manifest, name: str, license: str | None, counts: dict[str, int]) -> str:
     settings = manifest.settings
-    made = {**settings["lines"], **settings["split"], **settings["augment"], "masks": "imported" if settings["masks"]["from_dir"] else settings["masks"]["kind"]}
+    made = {
+        **settings["lines"],
+        **settings["split"],
+        **settings["augment"],
+        "masks": "imported" if settings["masks"]["from_dir"] else settings["masks"]["kind"],
+    }
     made["weights"] = Path(made["weights"]).name
     return Path(__file__).with_name("card.md").read_text().format(
         name=_as_text(name),
@@ -57,20 +67,61 @@ def dataset_card(manifest: Manifest, name: str, license: str | None, counts: dic
 
 def croissant(name: str, license: str | None, index: Path) -> dict[str, Any]:
     def field(record: str, column: str, description: str, kind: str, source: dict[str, Any]) -> dict[str, Any]:
-        return {"@type": "cr:Field", "@id": f"{record}/{column}", "name": column, "description": description, "dataType": kind, "source": source}
+        return {
+            "@type": "cr:Field",
+            "@id": f"{record}/{column}",
+            "name": column,
+            "description": description,
+            "dataType": kind,
+            "source": source,
+        }
 
     def records(record: str, fields: list[dict[str, Any]]) -> dict[str, Any]:
         return {"@type": "cr:RecordSet", "@id": record, "name": record, "field": fields}
 
     files: list[dict[str, Any]] = [
-        {"@type": "cr:FileObject", "@id": "index", "name": "index", "contentUrl": index.name, "encodingFormat": "application/jsonlines", "sha256": sha256_of(index)}
+        {
+            "@type": "cr:FileObject",
+            "@id": "index",
+            "name": "index",
+            "contentUrl": index.name,
+            "encodingFormat": "application/jsonlines",
+            "sha256": sha256_of(index),
+        }
     ]
     columns = _COLUMNS | {folder: f"Path of the file in {folder}/." for folder in FOLDERS if folder != "damaged"}
-    sets = [records("pairs", [field("pairs", c, text, "sc:Text", {"fileObject": {"@id": "index"}, "extract": {"column": c}}) for c, text in columns.items()])]
+    sets = [
+        records(
+            "pairs",
+            [
+                field("pairs", c, text, "sc:Text", {"fileObject": {"@id": "index"}, "extract": {"column": c}})
+                for c, text in columns.items()
+            ],
+        )
+    ]
     for folder, meaning in FOLDERS.items():
-        files.append({"@type": "cr:FileSet", "@id": f"{folder}-files", "name": f"{folder}-files", "encodingFormat": "image/png", "includes": f"*/{folder}/*.png"})
-        sources = [{"fileSet": {"@id": f"{folder}-files"}, "extract": {"fileProperty": part}} for part in ("filename", "content")]
-        sets.append(records(folder, [field(folder, "file", "File name.", "sc:Text", sources[0]), field(folder, "image", meaning, "sc:ImageObject", sources[1])]))
+        files.append(
+            {
+                "@type": "cr:FileSet",
+                "@id": f"{folder}-files",
+                "name": f"{folder}-files",
+                "encodingFormat": "image/png",
+                "includes": f"*/{folder}/*.png",
+            }
+        )
+        sources = [
+            {"fileSet": {"@id": f"{folder}-files"}, "extract": {"fileProperty": part}}
+            for part in ("filename", "content")
+        ]
+        sets.append(
+            records(
+                folder,
+                [
+                    field(folder, "file", "File name.", "sc:Text", sources[0]),
+                    field(folder, "image", meaning, "sc:ImageObject", sources[1]),
+                ],
+            )
+        )
     return {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",

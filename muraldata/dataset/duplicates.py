@@ -64,7 +64,9 @@ def _candidates(load: Loader, number: int) -> list[tuple[int, int, bool]]:
     codes, owners, angles = _hashed_features(load, number)
     first, second = _similar_features(codes, owners)
     turn = (angles[first] - angles[second] + 15) % 360 // 30  # true matches agree on the rotation
-    ballots, votes = np.unique((owners[first] // 2 * np.int64(2 * number) + owners[second]) * 12 + turn, return_counts=True)
+    ballots, votes = np.unique(
+        (owners[first] // 2 * np.int64(2 * number) + owners[second]) * 12 + turn, return_counts=True
+    )
     ballots, votes = ballots[votes >= MIN_VOTES], votes[votes >= MIN_VOTES]
     pairs = dict.fromkeys((ballots[np.argsort(-votes, kind="stable")] // 12).tolist())
     return [(pair // (2 * number), pair % (2 * number) // 2, bool(pair % 2)) for pair in pairs]

@@ -34,7 +34,9 @@ def _write_pairs(indices: range, pairs: Pairs, target: Path) -> list[dict[str, s
     rows, split = [], pairs.split
     for pair in map(pairs.pair, indices):
         name = pair_name(pair, split != "train")
-        files = {folder: f"{split}/{folder}/{name}.png" for folder in FOLDERS if folder != "damaged" or split != "train"}
+        files = {
+            folder: f"{split}/{folder}/{name}.png" for folder in FOLDERS if folder != "damaged" or split != "train"
+        }
         if not all((target / file).exists() for file in files.values()):
             write_image(target / files["images"], pair.image)
             for folder, white in (("lines", ~pair.lines), ("edges", pair.sketch), ("masks", pair.mask)):
@@ -68,17 +70,24 @@ def export(dataset: PathLike = DEFAULT_DATASET, **options: Any) -> dict[str, int
     target, index = Path(str(settings.to)).resolve(), []
     with locked(target):
         _claim(target, {split: pairs.key for split, pairs in splits.items()})
-        missing = sum((len(pairs) - len(list((target / s / "images").glob("*.png")))) * pairs.size**2 for s, pairs in splits.items())
+        missing = sum(
+            (len(pairs) - len(list((target / s / "images").glob("*.png")))) * pairs.size**2
+            for s, pairs in splits.items()
+        )
         require_space(target, 3.5 * missing, ", or export one split with --only")
         for split, pairs in splits.items():
             chunks = [range(start, min(start + CHUNK, len(pairs))) for start in range(0, len(pairs), CHUNK)]
-            written = parallel_map(functools.partial(_write_pairs, pairs=pairs, target=target), chunks, settings.jobs, threads=True)
+            written = parallel_map(
+                functools.partial(_write_pairs, pairs=pairs, target=target), chunks, settings.jobs, threads=True
+            )
             rows = [row for chunk in progress(written, split, len(chunks)) for row in chunk]
             for folder in FOLDERS.keys() & rows[0].keys():
                 write_text(target / f"{split}_{folder}.flist", "".join(f"{target / row[folder]}\n" for row in rows))
             index += rows
         if re.search(r"[\s#]", str(target)):
-            log.warning("MuralNet and EdgeConnect cut .flist lines at a space or #. Give them the folders, or export elsewhere.")
+            log.warning(
+                "MuralNet and EdgeConnect cut .flist lines at a space or #. Give them the folders, or export elsewhere."
+            )
         counts = {split: len(pairs) for split, pairs in splits.items()}
         write_text(target / "index.jsonl", "".join(json.dumps(row) + "\n" for row in index))
         name = settings.name or manifest.folder.resolve().name

@@ -56,5 +56,9 @@ def write_fingerprint(path: Path, image: np.ndarray) -> None:
 def read_fingerprint(path: Path) -> Fingerprint:
     data = path.read_bytes()
     number, height, width = _HEADER.unpack_from(data)
-    points, descriptors, grey = np.split(np.frombuffer(data, np.uint8, offset=_HEADER.size), [16 * number, 144 * number])
-    return Fingerprint(grey.reshape(height, width), points.view(np.float32).reshape(-1, 4), descriptors.reshape(-1, 128))
+    points, descriptors, grey = np.split(
+        np.frombuffer(data, np.uint8, offset=_HEADER.size), [16 * number, 144 * number]
+    )
+    return Fingerprint(
+        grey.reshape(height, width), points.view(np.float32).reshape(-1, 4), descriptors.reshape(-1, 128)
+    )

@@ -26,7 +26,9 @@ class ShardDataset(Dataset[dict[str, Any]]):
     Call `set_epoch` to choose those masks yourself, as when resuming or training on several machines.
     """
 
-    def __init__(self, dataset: PathLike = DEFAULT_DATASET, split: str = "train", buckets: Iterable[str] | None = None) -> None:
+    def __init__(
+        self, dataset: PathLike = DEFAULT_DATASET, split: str = "train", buckets: Iterable[str] | None = None
+    ) -> None:
         self.pairs = Pairs(Manifest.load(dataset), split, buckets)
         # In shared memory, so that the workers of every epoch see it: each item's reads, then the chosen epoch.
         self._epochs = torch.zeros(len(self.pairs) + 1, dtype=torch.int32).share_memory_()

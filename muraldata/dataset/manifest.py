@@ -66,7 +66,9 @@ class Manifest:
     def load(cls, folder: PathLike) -> "Manifest":
         path = Path(folder) / FILE_NAME
         if not path.is_file():
-            raise MuralError(f"{folder} is not a dataset yet. Run: muraldata build-lines RAW {shlex.quote(str(folder))}")
+            raise MuralError(
+                f"{folder} is not a dataset yet. Run: muraldata build-lines RAW {shlex.quote(str(folder))}"
+            )
         try:
             stored = json.loads(path.read_bytes())
             if stored.pop("format") != FORMAT:
@@ -118,7 +120,9 @@ class Manifest:
         return LineSettings.parse(self.settings["lines"])
 
     def sources_key(self) -> str:
-        return key_of(sorted((n, s.image_sha256, s.drawn_with, s.sketched_with, s.split) for n, s in self.sources.items()))
+        return key_of(
+            sorted((n, s.image_sha256, s.drawn_with, s.sketched_with, s.split) for n, s in self.sources.items())
+        )
 
     def require_sources(self) -> None:
         if self.keys.get("build") != self.sources_key():

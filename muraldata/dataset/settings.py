@@ -19,7 +19,9 @@ class BuildSettings(OnCluster, OnDevice, Seeded, LineSettings):
         "What stays in one split: copies and overlapping crops (content), those and each folder, or nothing.",
         choices=("content", "folder", "none"),
     )
-    split: str | None = setting(None, "Your own split: a CSV file with rows of a picture or folder, then train, val or test.")
+    split: str | None = setting(
+        None, "Your own split: a CSV file with rows of a picture or folder, then train, val or test."
+    )
     max_pixels: int = setting(MAX_PIXELS, "Refuse larger pictures.", low=1)
 
 
@@ -33,7 +35,9 @@ class SampleSettings(Seeded):
     max_span: float = setting(2.0, "Most source pixels per sample pixel.", low=1, high=16)
     flip: bool = setting(True, "Mirror half of the samples.")
     colour: float = setting(0.2, "Largest change of brightness, contrast and saturation; 0 is none.", low=0, high=0.9)
-    transforms: str | None = setting(None, "A saved albumentations pipeline (JSON or YAML), run in place of the colour change.")
+    transforms: str | None = setting(
+        None, "A saved albumentations pipeline (JSON or YAML), run in place of the colour change."
+    )
     codec: str = setting("raw", "jpeg makes training shards about 4 times smaller.", choices=("raw", "jpeg"))
 
 
@@ -54,7 +58,9 @@ class BankSettings(Seeded):
     from_dir: str | None = setting(None, "Import the masks in this folder instead of generating them.")
     invert: bool = setting(False, "In the imported files, black is the hole.")
     only_test: bool = setting(False, "Use all imported masks for the test split, and generated ones for the rest.")
-    kind: str = setting("mixed", "Kind of generated masks.", choices=("mixed", "strokes", "cracks", "flaking", "losses"))
+    kind: str = setting(
+        "mixed", "Kind of generated masks.", choices=("mixed", "strokes", "cracks", "flaking", "losses")
+    )
     per_bucket: int = setting(250, "Generated masks in each bucket; a fifth is held out.", low=3, high=100_000)
 
 

@@ -39,7 +39,10 @@ def sample_bytes(size: int, codec: str) -> int:
 @contextmanager
 def _writing(path: Path, **attributes: Any) -> Iterator[h5py.File]:
     # Built in memory and written by Python, which reports a full disk as one clean OSError; HDF5 does not.
-    with atomic(path) as partial, h5py.File(partial.name, "w", driver="core", backing_store=False, block_size=1 << 24) as file:
+    with (
+        atomic(path) as partial,
+        h5py.File(partial.name, "w", driver="core", backing_store=False, block_size=1 << 24) as file,
+    ):
         file.attrs.update(format_version=FORMAT_VERSION, **attributes)
         yield file
         file.flush()

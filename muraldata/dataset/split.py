@@ -38,14 +38,20 @@ def read_split_file(path: Path, files: list[str]) -> dict[str, str]:
         if split is None and position == 0 and cells[-1].lower() in ("split", "set", "subset"):
             continue
         if split is None:
-            raise MuralError(f"{path}, line {number}: expected a picture or folder, then train, val or test, not {cells}.")
+            raise MuralError(
+                f"{path}, line {number}: expected a picture or folder, then train, val or test, not {cells}."
+            )
         name = folded(posixpath.normpath(cells[0].replace("\\", "/")))
         if rows.setdefault(name, (split, number))[0] != split:
             raise MuralError(f"{path}, line {number}: {cells[0]} is already in {rows[name][0]} (line {rows[name][1]}).")
     chosen, unused = {}, set(rows)
     for file in files:
         parts = folded(file).split("/")
-        names = [folded(file), folded(without_suffix(file)), *("/".join(parts[:n]) for n in range(len(parts) - 1, 0, -1))]
+        names = [
+            folded(file),
+            folded(without_suffix(file)),
+            *("/".join(parts[:n]) for n in range(len(parts) - 1, 0, -1)),
+        ]
         unused.difference_update(names)
         if match := next((name for name in names if name in rows), None):
             chosen[file] = rows[match][0]

@@ -58,7 +58,10 @@ def verify(dataset: PathLike = DEFAULT_DATASET, **options: Any) -> dict[str, str
     jobs, manifest = VerifySettings.parse(options).jobs, Manifest.load(dataset)
     hashed = [(manifest.shard_path(shard), shard.sha256) for shard in manifest.shards + manifest.masks]
     for name, source in manifest.sources.items():
-        hashed += [(manifest.path("images", name), source.image_sha256), (manifest.path("sketches", name), source.sketch_sha256)]
+        hashed += [
+            (manifest.path("images", name), source.image_sha256),
+            (manifest.path("sketches", name), source.sketch_sha256),
+        ]
     causes = progress(parallel_map(_check_hash, hashed, jobs, threads=True), "Checking", len(hashed))
     found = {path: cause for (path, _), cause in zip(hashed, causes, strict=True) if cause}
     names = list(manifest.sources)

@@ -58,12 +58,20 @@ class Judges:
         seen = self.lpips.see(pair.image) if self.lpips else None
         return seen, self.inception.pooled(pair.image) if self.inception else seen and seen.pooled
 
-    def score(self, result: np.ndarray, pair: Pair, original: tuple[Seen | None, np.ndarray | None], seconds: float) -> Scored:
+    def score(
+        self, result: np.ndarray, pair: Pair, original: tuple[Seen | None, np.ndarray | None], seconds: float
+    ) -> Scored:
         truth, hole, (seen, real) = pair.image, pair.mask, original
-        values = {name + part: score(result, truth, where) for part, where in (("", None), ("_hole", hole)) for name, score in (("psnr", metrics.psnr), ("mse", metrics.mse))}
+        values = {
+            name + part: score(result, truth, where)
+            for part, where in (("", None), ("_hole", hole))
+            for name, score in (("psnr", metrics.psnr), ("mse", metrics.mse))
+        }
         values["ssim"], values["ssim_hole"] = metrics.ssim(result, truth, hole)
         values["colour_bias"] = metrics.colour_bias(result, truth, hole)
-        values["line_f"] = metrics.line_agreement(extract_lines([result], self.lines, self.network)[0], pair.lines, hole)
+        values["line_f"] = metrics.line_agreement(
+            extract_lines([result], self.lines, self.network)[0], pair.lines, hole
+        )
         features = self.inception.pooled(result) if self.inception else None
         if self.lpips and seen:
             ours = self.lpips.see(result)
@@ -89,7 +97,10 @@ def _judges(settings: EvaluateSettings, lines: LineSettings, device: torch.devic
 
 
 def _names(checkpoints: list[Checkpoint]) -> list[str]:
-    short = ["bundled" if c.path == BUNDLED else c.path.resolve().parent.name if c.path.stem == "best" else c.path.stem for c in checkpoints]
+    short = [
+        "bundled" if c.path == BUNDLED else c.path.resolve().parent.name if c.path.stem == "best" else c.path.stem
+        for c in checkpoints
+    ]
     return [name if Counter(short)[name] == 1 else str(c.path) for name, c in zip(short, checkpoints, strict=True)]
 
 
@@ -143,10 +154,14 @@ def _score_all(
     step = -(-batch_size // per_crop)
     groups = [crops[start : start + step] for start in range(0, len(crops), step)]
     parts = list(progress(map_on_cores(score_crops, groups, 1 if on_gpu else settings.jobs), "Scoring", len(groups)))
-    return [[one for scores, _ in parts for one in scores[k]] for k in range(len(compared))], [row for _, rows in parts for row in rows]
+    return [[one for scores, _ in parts for one in scores[k]] for k in range(len(compared))], [
+        row for _, rows in parts for row in rows
+    ]
 
 
-def evaluate(shards: PathLike = DEFAULT_DATASET, checkpoints: PathLike | Iterable[PathLike] = (), **options: Any) -> dict[str, Any]:
+def evaluate(
+    shards: PathLike = DEFAULT_DATASET, checkpoints: PathLike | Iterable[PathLike] = (), **options: Any
+) -> dict[str, Any]:
     """The scores, as docs/evaluation.md describes them. Options: `EvaluateSettings`."""
     settings, manifest = EvaluateSettings.parse(options), Manifest.load(shards)
     pairs, device = Pairs(manifest, settings.split, settings.bucket_list), pick_device(settings.device)
@@ -159,9 +174,13 @@ def evaluate(shards: PathLike = DEFAULT_DATASET, checkpoints: PathLike | Iterabl
     for name, checkpoint in zip(_names(opened), opened, strict=True):
         compared += methods.from_checkpoint(name, checkpoint, settings.condition_list, pairs, lines, device)
         if seen := compared[-1].about["seen_in_training"]:
-            log.warning("%s was trained on %s of this split, so its scores are too good.", name, count(len(seen), "source"))
+            log.warning(
+                "%s was trained on %s of this split, so its scores are too good.", name, count(len(seen), "source")
+            )
     if settings.results:
-        wanted = [pair_name(pairs.pair(crop * len(pairs.buckets) + k)) for crop in crops for k in range(len(pairs.buckets))]
+        wanted = [
+            pair_name(pairs.pair(crop * len(pairs.buckets) + k)) for crop in crops for k in range(len(pairs.buckets))
+        ]
         compared.append(methods.from_folder(Path(settings.results), wanted))
     judges = _judges(settings, lines, device)
     scored, pictures = _score_all(pairs, crops, compared, judges, settings)
@@ -181,6 +200,8 @@ def evaluate(shards: PathLike = DEFAULT_DATASET, checkpoints: PathLike | Iterabl
     if settings.json:
         write_json(Path(settings.json), scores)
     if os.access(manifest.folder, os.W_OK):
-        write_image(manifest.folder / SHEET_FILE, sheet(pictures, ["damaged", *map(label_of, scores["rows"]), "original"]))
+        write_image(
+            manifest.folder / SHEET_FILE, sheet(pictures, ["damaged", *map(label_of, scores["rows"]), "original"])
+        )
         write_json(manifest.folder / SCORES_FILE, scores)
     return scores

@@ -37,7 +37,10 @@ class Method:
 
 def telea() -> Method:
     def fill(pairs: Sequence[Pair], guides: list[Any]) -> list[np.ndarray]:
-        return [cv2.inpaint(with_holes(p.image, p.mask), p.mask.view(np.uint8), TELEA_RADIUS_PX, cv2.INPAINT_TELEA) for p in pairs]
+        return [
+            cv2.inpaint(with_holes(p.image, p.mask), p.mask.view(np.uint8), TELEA_RADIUS_PX, cv2.INPAINT_TELEA)
+            for p in pairs
+        ]
 
     return Method("Telea", None, lambda pair: None, fill)
 
@@ -47,7 +50,9 @@ def from_folder(folder: Path, wanted: Sequence[str]) -> Method:
     try:
         paths = {name: files.of(name + ".png") for name in wanted}
     except MuralError as error:
-        raise MuralError(f"There is {error}. Name the results like the pictures that `muraldata export` writes.") from None
+        raise MuralError(
+            f"There is {error}. Name the results like the pictures that `muraldata export` writes."
+        ) from None
 
     def fill(pairs: Sequence[Pair], guides: list[Any]) -> list[np.ndarray]:
         results = []

@@ -52,6 +52,8 @@ def line_agreement(found: np.ndarray, wanted: np.ndarray, where: np.ndarray) -> 
     """F-score of two drawings in the region, with a tolerance of one pixel. NaN if no line is wanted there."""
     if not (wanted & where).any():
         return math.nan
-    near_found, near_wanted = (cv2.dilate(x.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool) for x in (found, wanted))
+    near_found, near_wanted = (
+        cv2.dilate(x.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool) for x in (found, wanted)
+    )
     recall, precision = 1 - missed_share(near_found, wanted & where), 1 - missed_share(near_wanted, found & where)
     return 2 * precision * recall / max(precision + recall, 1e-9)

@@ -60,7 +60,9 @@ class Inception:
         try:
             from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorInceptionV3
         except (ImportError, RuntimeError):
-            raise MuralError("--features inception needs torch-fidelity. Install muraldata with its [inception] extra.") from None
+            raise MuralError(
+                "--features inception needs torch-fidelity. Install muraldata with its [inception] extra."
+            ) from None
         if file:
             read_tensors(existing_file(file, "Inception weights file"))  # refuses anything but plain tensors
         try:

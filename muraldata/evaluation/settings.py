@@ -5,7 +5,11 @@ from dataclasses import dataclass
 from muraldata.base.errors import SettingError
 from muraldata.base.settings import OnDevice, Seeded, WithJobs, reject_unknown, setting
 
-CONDITIONS = {"intact": "lines from the intact picture", "damaged": "lines from the damaged picture only", "none": "no lines"}
+CONDITIONS = {
+    "intact": "lines from the intact picture",
+    "damaged": "lines from the damaged picture only",
+    "none": "no lines",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +20,9 @@ class EvaluateSettings(WithJobs, OnDevice, Seeded):
     buckets: str | None = setting(None, "Only these hole shares, such as 10-20,20-30.")
     conditions: str = setting(",".join(CONDITIONS), "Where the models' lines come from.")
     features: str = setting(
-        "vgg16", "Network for FID and KID. none also skips LPIPS, and needs no download.", choices=("vgg16", "inception", "none")
+        "vgg16",
+        "Network for FID and KID. none also skips LPIPS, and needs no download.",
+        choices=("vgg16", "inception", "none"),
     )
     perceptual_weights: str | None = setting(None, "A local file with VGG-16's ImageNet weights.")
     inception_weights: str | None = setting(None, "A local file with torch-fidelity's Inception weights.")

@@ -8,7 +8,10 @@ from muraldata.evaluation.settings import CONDITIONS
 SCORES_FILE, SHEET_FILE = "evaluation/scores.json", "evaluation/sheet.png"  # the latest, below the dataset folder
 # name: heading, decimals
 METRICS = {"psnr": ("PSNR", 2), "ssim": ("SSIM", 3), "mse": ("MSE", 0), "lpips": ("LPIPS", 3)}
-HOLE_METRICS = {f"{name}_hole": style for name, style in METRICS.items()} | {"colour_bias": ("colour bias", 2), "line_f": ("line F", 3)}
+HOLE_METRICS = {f"{name}_hole": style for name, style in METRICS.items()} | {
+    "colour_bias": ("colour bias", 2),
+    "line_f": ("line F", 3),
+}
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,9 @@ def label_of(row: dict[str, Any]) -> str:
 def _cell(score: dict[str, float] | None, decimals: int, interval: bool) -> str:
     if score is None:
         return "-"
-    bounds = f" [{score['low']:.{decimals}f}, {score['high']:.{decimals}f}]" if interval and score["low"] is not None else ""
+    bounds = (
+        f" [{score['low']:.{decimals}f}, {score['high']:.{decimals}f}]" if interval and score["low"] is not None else ""
+    )
     return f"{score['mean']:.{decimals}f}{bounds}"
 
 
@@ -37,11 +42,22 @@ def tables(scores: dict[str, Any]) -> list[Table]:
     rows, found = scores["rows"], []
     for title, metrics in (("Whole picture", METRICS), ("Hole only", HOLE_METRICS)):
         shown = {name: style for name, style in metrics.items() if name in rows[0]["overall"]}
-        body = [[label_of(r), *(_cell(r["overall"][name], decimals, name[:4] in ("psnr", "lpip") or metrics is METRICS) for name, (_, decimals) in shown.items())] for r in rows]
+        body = [
+            [
+                label_of(r),
+                *(
+                    _cell(r["overall"][name], decimals, name[:4] in ("psnr", "lpip") or metrics is METRICS)
+                    for name, (_, decimals) in shown.items()
+                ),
+            ]
+            for r in rows
+        ]
         found.append(Table(title, [["", *(heading for heading, _ in shown.values())], *body]))
     for name, (heading, decimals) in METRICS.items():
         if name in rows[0]["overall"]:
-            body = [[label_of(r), *(_cell(bucket[name], decimals, False) for bucket in r["buckets"].values())] for r in rows]
+            body = [
+                [label_of(r), *(_cell(bucket[name], decimals, False) for bucket in r["buckets"].values())] for r in rows
+            ]
             title = f"{heading} by hole share (n = {scores['pairs'] // len(scores['buckets'])} each)"
             found.append(Table(title, [["", *(f"{bucket} %" for bucket in scores["buckets"])], *body]))
     body = [
@@ -67,11 +83,15 @@ def notes(scores: dict[str, Any]) -> list[str]:
         *(f"Not a fair score: {name} was trained on {number} of these sources." for name, number in leaked.items()),
     ]
     if "intact" in used:
-        lines.append(f"Intact lines are {CONDITIONS['intact']}: they stand for a perfect painter, and give away the structure.")
+        lines.append(
+            f"Intact lines are {CONDITIONS['intact']}: they stand for a perfect painter, and give away the structure."
+        )
     if scores["feature_network"]:
         lines.append("FID is biased at small n. Compare FID and KID only at the same n and feature network.")
     if scores["not_computed"]:
-        lines.append(f"Not computed: {', '.join(scores['not_computed'])}. {next(iter(scores['not_computed'].values()))}")
+        lines.append(
+            f"Not computed: {', '.join(scores['not_computed'])}. {next(iter(scores['not_computed'].values()))}"
+        )
     return lines
 
 

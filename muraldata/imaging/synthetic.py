@@ -110,7 +110,9 @@ def _figure(wall: Wall, centre: complex, size: float, colours: np.ndarray) -> No
         oval(0.05j, 0.86 * reach, reach, colours[band % 2] * (1 - 0.2 * (band // 2)))
     oval(-0.52j, 0.42, 0.42, colours[2])
     for lean in (-3, 3, -2, 2, -1, 1, 0):
-        wall.shape(centre + size * _petal(0.66j + lean * 0.13, 1.14j + lean * 0.29 - 0.05j * abs(lean), 0.3), colours[4])
+        wall.shape(
+            centre + size * _petal(0.66j + lean * 0.13, 1.14j + lean * 0.29 - 0.05j * abs(lean), 0.3), colours[4]
+        )
     oval(0.62j, 0.68, 0.2, colours[3])
     oval(0.2j, 0.43, 0.48, colours[3])
     wall.shape(centre + size * _petal(-0.34j, 0.16j, 0.3), SKIN)

@@ -23,7 +23,8 @@ def relative(inner: Box, outer: Box) -> Box:
 
 def grown(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
     rows, columns = (
-        slice(max(0, span.start - margin), min(side, span.stop + margin)) for span, side in zip(box, shape, strict=False)
+        slice(max(0, span.start - margin), min(side, span.stop + margin))
+        for span, side in zip(box, shape, strict=False)
     )
     return rows, columns
 

@@ -37,7 +37,9 @@ class LineSettings(Settings):
     def drawing_key(self) -> str:
         """Changes whenever the same picture would get another drawing."""
         weights = "biped" if self.weights == "biped" else sha256_of(self.weights_file())
-        return key_of(weights, self.threshold, self.filter_diameter, self.filter_sigma, self.scale, self.thin, self.min_speck)
+        return key_of(
+            weights, self.threshold, self.filter_diameter, self.filter_sigma, self.scale, self.thin, self.min_speck
+        )
 
     @property
     def canny(self) -> tuple[float, float]:

@@ -63,7 +63,9 @@ def flaking(rng: np.random.Generator, size: int, hole_share: float) -> np.ndarra
 def losses(rng: np.random.Generator, size: int, hole_share: float) -> np.ndarray:
     """A few large areas where the plaster has fallen, with ragged rims."""
     cell = rng.uniform(30, 70)
-    return _worst(fractal_noise(rng, (FIELD_PX // 2, FIELD_PX // 2), (cell, cell), rng.uniform(0.4, 0.58)), size, hole_share)
+    return _worst(
+        fractal_noise(rng, (FIELD_PX // 2, FIELD_PX // 2), (cell, cell), rng.uniform(0.4, 0.58)), size, hole_share
+    )
 
 
 Generator = Callable[[np.random.Generator, int, float], np.ndarray]

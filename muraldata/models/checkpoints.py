@@ -35,7 +35,9 @@ def save_checkpoint(
     path: Path, parts: dict[str, dict[str, Tensor]], model: ModelSettings, lines: LineSettings, training: dict[str, Any]
 ) -> None:
     """`parts["model"]` is the model's weights. Other parts are for resuming."""
-    tensors = {f"{part}.{k}": v.detach().cpu().contiguous().clone() for part, state in parts.items() for k, v in state.items()}
+    tensors = {
+        f"{part}.{k}": v.detach().cpu().contiguous().clone() for part, state in parts.items() for k, v in state.items()
+    }
     about = {"format_version": FORMAT_VERSION, "model": model.as_dict(), "lines": lines.as_dict(), "training": training}
     write_bytes(path, save(tensors, metadata={"muraldata": json.dumps(about)}))
 

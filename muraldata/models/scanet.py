@@ -93,7 +93,9 @@ class FineNetwork(nn.Module):
         pasted = _inputs(paste(coarse, image, mask), mask, sketch)
         f_p = self.encoder(pasted)
         f_g = self.encoder(_inputs(coarse, mask, sketch)) if self.settings.sca else f_p
-        f_r = sca(f_g, f_p, mask, sketch * mask, self.settings.scap_rounds).contiguous(memory_format=torch.channels_last)
+        f_r = sca(f_g, f_p, mask, sketch * mask, self.settings.scap_rounds).contiguous(
+            memory_format=torch.channels_last
+        )
         return (self.decoder(torch.cat([self.dilated(pasted), self.attended(f_r)], dim=1)).float() + 1) / 2
 
 

@@ -44,7 +44,9 @@ def _samples(manifest: Manifest) -> list[dict[str, Any]]:
         pairs = Pairs(manifest, split)
         for pair in map(pairs.pair, _spread(len(pairs), SHOWN[split])):
             layers = (pair.image, ~pair.lines, ~pair.sketch, pair.mask)
-            rows.append({"caption": f"{split}: {pair.source}, holes {pair.bucket} %", "pictures": list(map(_picture, layers))})
+            rows.append(
+                {"caption": f"{split}: {pair.source}, holes {pair.bucket} %", "pictures": list(map(_picture, layers))}
+            )
     return rows
 
 
@@ -52,17 +54,29 @@ def _sources(manifest: Manifest) -> list[dict[str, Any]]:
     """Before augment there are no samples, so the page shows corners of the sources."""
     names, rows = sorted(manifest.sources), []
     for name in (names[k] for k in _spread(len(names), 8)):
-        layers = [read_image(manifest.path("images", name)), *(~read_drawing(manifest.path(layer, name)) for layer in ("lines", "sketches"))]
-        rows.append({"caption": f"{manifest.sources[name].split}: {name}", "pictures": [_picture(x[:512, :512]) for x in layers]})
+        layers = [
+            read_image(manifest.path("images", name)),
+            *(~read_drawing(manifest.path(layer, name)) for layer in ("lines", "sketches")),
+        ]
+        rows.append(
+            {
+                "caption": f"{manifest.sources[name].split}: {name}",
+                "pictures": [_picture(x[:512, :512]) for x in layers],
+            }
+        )
     return rows
 
 
 def _groups(manifest: Manifest) -> list[dict[str, Any]]:
     groups = manifest.duplicate_groups()
     names = [name for group in groups[:PICTURED_GROUPS] for name in group[:PICTURED_MEMBERS]]
-    small = parallel_map(lambda name: _picture(fitted(read_image(manifest.path("images", name)), 140)), names, None, threads=True)
+    small = parallel_map(
+        lambda name: _picture(fitted(read_image(manifest.path("images", name)), 140)), names, None, threads=True
+    )
     thumbnails = dict(zip(names, small, strict=True))
-    return [{"split": manifest.sources[g[0]].split, "members": [(name, thumbnails.get(name)) for name in g]} for g in groups]
+    return [
+        {"split": manifest.sources[g[0]].split, "members": [(name, thumbnails.get(name)) for name in g]} for g in groups
+    ]
 
 
 def _scores(manifest: Manifest) -> dict[str, Any] | None:
@@ -89,7 +103,11 @@ def write_report(dataset: PathLike = DEFAULT_DATASET, output: PathLike | None = 
         content = {"unfinished": str(error), "samples": _sources(manifest)}
     else:
         shares = {shard.part: ShardReader(manifest, shard).columns["hole_share"] for shard in manifest.masks}
-        content = {"samples": _samples(manifest), "histogram": _uri(plots.hole_share_histogram(shares)), "scores": _scores(manifest)}
+        content = {
+            "samples": _samples(manifest),
+            "histogram": _uri(plots.hole_share_histogram(shares)),
+            "scores": _scores(manifest),
+        }
     pages = jinja2.Environment(loader=jinja2.PackageLoader("muraldata.report", ""), autoescape=True, trim_blocks=True)
     page = pages.get_template("page.html").render(
         name=manifest.folder.resolve().name, manifest=manifest, splits=SPLITS, groups=_groups(manifest), **content

@@ -36,7 +36,9 @@ def scores_by_bucket(scores: dict[str, Any]) -> bytes:
         lines = []
         for row in rows:
             colour = _COLOURS[methods.index(row["method"]) % len(_COLOURS)]
-            mean, low, high = (np.array([b[name][key] for b in row["buckets"].values()], float) for key in ("mean", "low", "high"))
+            mean, low, high = (
+                np.array([b[name][key] for b in row["buckets"].values()], float) for key in ("mean", "low", "high")
+            )
             lines += axes.plot(scores["buckets"], mean, _DASHES[row["condition"]], color=colour, marker=".")
             axes.fill_between(scores["buckets"], low, high, color=colour, alpha=0.07, linewidth=0)
     legend = figure.legend(lines, [label_of(row) for row in rows], loc="outside lower center", ncols=4, frameon=False)

@@ -25,7 +25,9 @@ def _feather(tile: Tile, shape: tuple[int, ...]) -> np.ndarray:
     return np.outer(*ramps)
 
 
-def _paint_deep(model: Inpainter, image: np.ndarray, mask: np.ndarray, guide: np.ndarray, deep: np.ndarray) -> np.ndarray:
+def _paint_deep(
+    model: Inpainter, image: np.ndarray, mask: np.ndarray, guide: np.ndarray, deep: np.ndarray
+) -> np.ndarray:
     """Shows the model small patches of the coarse result as if intact.
 
     It paints twice, with the patches in other places, so that no blurred patch is left in the result.
@@ -36,11 +38,15 @@ def _paint_deep(model: Inpainter, image: np.ndarray, mask: np.ndarray, guide: np
         for shift in (0, HINT_PITCH_PX // 2)
     ]
     first, second = model.inpaint([image, image], [mask & ~hint for hint in hints], [guide, guide])
-    weights = [np.minimum(cv2.distanceTransform(as_coverage(~hint), cv2.DIST_L2, 3), HINT_PITCH_PX) ** 2 for hint in hints]
+    weights = [
+        np.minimum(cv2.distanceTransform(as_coverage(~hint), cv2.DIST_L2, 3), HINT_PITCH_PX) ** 2 for hint in hints
+    ]
     return cv2.blendLinear(first, second, *weights)
 
 
-def _fill_coarsely(model: Inpainter, image: np.ndarray, mask: np.ndarray, guide: np.ndarray, deep: np.ndarray, jobs: int | None) -> None:
+def _fill_coarsely(
+    model: Inpainter, image: np.ndarray, mask: np.ndarray, guide: np.ndarray, deep: np.ndarray, jobs: int | None
+) -> None:
     """Write a half-size restoration into the holes of `image`."""
     height, width = ((side + 1) // 2 for side in mask.shape)
     small, small_mask = resized(image, height, width), resized(as_coverage(mask), height, width) > 0
@@ -49,7 +55,14 @@ def _fill_coarsely(model: Inpainter, image: np.ndarray, mask: np.ndarray, guide:
     np.copyto(image, resized(small, *mask.shape), where=mask[..., None])
 
 
-def fill_holes(model: Inpainter, image: np.ndarray, mask: np.ndarray, guide: np.ndarray, jobs: int | None, wanted: np.ndarray | None = None) -> None:
+def fill_holes(
+    model: Inpainter,
+    image: np.ndarray,
+    mask: np.ndarray,
+    guide: np.ndarray,
+    jobs: int | None,
+    wanted: np.ndarray | None = None,
+) -> None:
     """Fill the holes of `image` in place. `wanted` is a small map of the only parts whose holes matter."""
     depth = hole_depth(mask)
     if wanted is not None:
@@ -67,7 +80,9 @@ def fill_holes(model: Inpainter, image: np.ndarray, mask: np.ndarray, guide: np.
         return model.inpaint([image[window]], [mask[window]], [guide[window]])[0]  # which ignores what the holes hold
 
     windows, painted = plan_windows(depth, mask.shape), np.zeros(mask.shape, np.uint8)  # weight so far, in hundredths
-    for tile, result in zip(windows, progress(map_on_cores(paint, windows, jobs), "Filling", len(windows)), strict=True):
+    for tile, result in zip(
+        windows, progress(map_on_cores(paint, windows, jobs), "Filling", len(windows)), strict=True
+    ):
         reach = grown(tile.core, FEATHER_PX, mask.shape)
         weight, before = np.ceil(100 * _feather(tile, mask.shape)), painted[reach].astype(np.float32)
         blended = cv2.blendLinear(image[reach], result[relative(reach, tile.window)], before, weight)

@@ -25,12 +25,18 @@ def widened(mask: np.ndarray, radius_px: int) -> np.ndarray:
     return cv2.dilate(mask.view(np.uint8), (rows**2 + columns**2 <= radius_px**2 + 1).view(np.uint8)).view(bool)
 
 
-def intact_lines(image: np.ndarray, mask: np.ndarray, kind: str, settings: LineSettings, device: str | None) -> np.ndarray:
+def intact_lines(
+    image: np.ndarray, mask: np.ndarray, kind: str, settings: LineSettings, device: str | None
+) -> np.ndarray:
     """Lines or a sketch of the intact parts. The holes are first filled smoothly, so that their rims draw nothing."""
     picture, holes = (as_batch([layer], torch.device("cpu")) for layer in (image, mask))
     smooth = pyramid_fill(torch.cat([picture * (1 - holes), 1 - holes], dim=1))
     filled = (255 * smooth[0].permute(1, 2, 0)).round().clamp(0, 255).byte().contiguous().numpy()
-    lines = sketch_of(filled, settings.canny) if kind == "sketch" else extract_lines([filled], settings, load_network(settings, device))[0]
+    lines = (
+        sketch_of(filled, settings.canny)
+        if kind == "sketch"
+        else extract_lines([filled], settings, load_network(settings, device))[0]
+    )
     return lines & ~widened(mask, RIM_PX)
 
 
@@ -40,7 +46,13 @@ def _adds_only_the_holes(drawing: np.ndarray, mask: np.ndarray) -> bool:
 
 
 def guide_for(
-    image: np.ndarray, mask: np.ndarray, drawing: np.ndarray | None, kind: str, settings: LineSettings, device: str | None, jobs: int | None
+    image: np.ndarray,
+    mask: np.ndarray,
+    drawing: np.ndarray | None,
+    kind: str,
+    settings: LineSettings,
+    device: str | None,
+    jobs: int | None,
 ) -> tuple[np.ndarray, str]:
     """The layer to show a model whose guide is of this `kind`, and a phrase that says where it came from."""
     if drawing is not None and kind == "sketch":  # Canny's edges are one pixel wide
@@ -53,7 +65,10 @@ def guide_for(
     if mask.size <= WHOLE_DRAWING_PIXELS:
         parts = [(tile.core, tile.core_in_window, tile.window) for tile in tiles(mask.shape, 1024, 96)]
     else:
-        parts = [(tile.window, (slice(None), slice(None)), tile.window) for tile in plan_windows(hole_depth(mask), mask.shape)]
+        parts = [
+            (tile.window, (slice(None), slice(None)), tile.window)
+            for tile in plan_windows(hole_depth(mask), mask.shape)
+        ]
     drawn = map_on_cores(lambda part: intact_lines(image[part[2]], mask[part[2]], kind, settings, device), parts, jobs)
     for (place, kept, _), lines in zip(parts, drawn, strict=True):
         guide[place] = lines[kept]

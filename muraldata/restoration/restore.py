@@ -58,14 +58,18 @@ class Case:
 
 def _protect_inputs(case: Case) -> None:
     if case.output.suffix.lower() not in SAVE_OPTIONS:
-        raise SettingError(f"The output must end in .png, .tif or .webp (or .jpg, which is lossy), not {case.output.name!r}.")
+        raise SettingError(
+            f"The output must end in .png, .tif or .webp (or .jpg, which is lossy), not {case.output.name!r}."
+        )
     for name, source in case.inputs.items():
         if not source.is_file():
             raise MuralError(f"There is no {name} file at {source}.")
         if any(path.exists() and path.samefile(source) for path in case.written.values()):
             raise MuralError(f"That output would overwrite {source}. Choose another name with -o.")
     if is_edited(drawing := case.written["lines"]):
-        raise MuralError(f"{drawing} has been edited and would be lost. Pass it with --lines, or choose another name with -o.")
+        raise MuralError(
+            f"{drawing} has been edited and would be lost. Pass it with --lines, or choose another name with -o."
+        )
 
 
 def _holes(case: Case, shape: tuple[int, ...], settings: RestoreSettings) -> tuple[np.ndarray, str]:
@@ -113,7 +117,9 @@ def _restore_one(case: Case, checkpoint: Checkpoint, model: Inpainter, settings:
     ]
     list(parallel_map(lambda write: write(), writers, settings.jobs, threads=True))
     del image
-    write_image(files["sheet"], sheet([[before, mask, scan.srgb()]], ["before", "filled in", "after"], max(before.shape)))
+    write_image(
+        files["sheet"], sheet([[before, mask, scan.srgb()]], ["before", "filled in", "after"], max(before.shape))
+    )
     record = {
         "note": "The pixels that are white in the mask were invented by a model. They are not evidence of the original.",
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -130,15 +136,28 @@ def _restore_one(case: Case, checkpoint: Checkpoint, model: Inpainter, settings:
 
 def _pair_folders(images: Path, masks: Path, lines: Path | None, output: Path) -> tuple[list[Case], dict[str, str]]:
     if any(folder and output.resolve().is_relative_to(folder.resolve()) for folder in (images, masks, lines)):
-        raise MuralError(f"{output} is in a folder of inputs, which are never overwritten. Choose another folder with -o.")
+        raise MuralError(
+            f"{output} is in a folder of inputs, which are never overwritten. Choose another folder with -o."
+        )
     files, mask_files, drawings = list_pictures(images), Partners(masks, "mask"), lines and Partners(lines, "drawing")
     stems, cases, failed = Counter(without_suffix(file) for file in files), [], {}
     for file in files:
         name = without_suffix(file) if stems[without_suffix(file)] == 1 else file
         try:
             with opened(images / file, 2**62) as header:
-                suffix = ".tif" if header.interpretation == "cmyk" or header.get("vips-loader").startswith("tiff") else ".png"
-            cases.append(Case(images / file, mask_files.of(file), drawings.of(file) if drawings else None, output / (name + suffix)))
+                suffix = (
+                    ".tif"
+                    if header.interpretation == "cmyk" or header.get("vips-loader").startswith("tiff")
+                    else ".png"
+                )
+            cases.append(
+                Case(
+                    images / file,
+                    mask_files.of(file),
+                    drawings.of(file) if drawings else None,
+                    output / (name + suffix),
+                )
+            )
         except MuralError as error:
             failed[file] = getattr(error, "cause", str(error))
     used = {case.mask for case in cases}
@@ -149,7 +168,9 @@ def _pair_folders(images: Path, masks: Path, lines: Path | None, output: Path) -
     return cases, failed
 
 
-def restore(image: PathLike, mask: PathLike, output: PathLike, lines: PathLike | None = None, **options: Any) -> RestoreResult:
+def restore(
+    image: PathLike, mask: PathLike, output: PathLike, lines: PathLike | None = None, **options: Any
+) -> RestoreResult:
     """Restore a file, or each file of a folder with the mask and drawing of its name. Options: `RestoreSettings`."""
     settings = RestoreSettings.parse(options)
     given = Case(Path(image), Path(mask), Path(lines) if lines else None, Path(output))

@@ -45,7 +45,9 @@ class Scan:
     def read(cls, path: Path, max_pixels: int) -> "Scan":
         with opened(path, max_pixels) as image:
             if image.format not in ("uchar", "ushort") or image.interpretation not in _COLOUR_BANDS:
-                raise PictureError(path, f"{image.interpretation} in {image.format} cannot be restored; save it as 8- or 16-bit RGB")
+                raise PictureError(
+                    path, f"{image.interpretation} in {image.format} cannot be restored; save it as 8- or 16-bit RGB"
+                )
             header = {name: image.get(name) for name in ("interpretation", "xres", "yres")}
             metadata = {name: (image.get_typeof(name), image.get(name)) for name in _KEPT if image.get_typeof(name)}
             return cls(pixels_of(image), header, metadata)
@@ -69,7 +71,9 @@ class Scan:
             ".webp": space == "srgb" and bands <= 4 and max(self.pixels.shape) < 16384,
         }.get(suffix, suffix.startswith(".tif") or (self.pixels.dtype == np.uint8 and bands == _COLOUR_BANDS[space]))
         if not fits:
-            raise MuralError(f"A {suffix} file cannot hold this {8 * self.pixels.itemsize}-bit {space} scan unchanged. Use .tif.")
+            raise MuralError(
+                f"A {suffix} file cannot hold this {8 * self.pixels.itemsize}-bit {space} scan unchanged. Use .tif."
+            )
         if SAVE_OPTIONS[suffix] is _JPEG:
             log.warning("JPEG alters every pixel a little. Use .png or .tif to keep the intact parts exactly.")
 

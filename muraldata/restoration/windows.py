@@ -14,7 +14,9 @@ CALL_COST_PX = 64**2  # what one more run of the network costs, as an area
 def hole_depth(mask: np.ndarray) -> np.ndarray:
     """For each cell: -1 if it is intact, 0 if partly hole, else its distance in cells from any intact pixel."""
     kernel, corner = np.ones((CELL_PX, CELL_PX), np.uint8), (slice(None, None, CELL_PX),) * 2
-    touched, solid = (np.ascontiguousarray(op(mask.view(np.uint8), kernel, anchor=(0, 0))[corner]) for op in (cv2.dilate, cv2.erode))
+    touched, solid = (
+        np.ascontiguousarray(op(mask.view(np.uint8), kernel, anchor=(0, 0))[corner]) for op in (cv2.dilate, cv2.erode)
+    )
     return np.where(touched, np.minimum(cv2.distanceTransform(solid, cv2.DIST_L2, 3), 1e4), -1)
 
 

@@ -38,9 +38,13 @@ def roughen(rng: np.random.Generator, lines: np.ndarray, mask: np.ndarray) -> tu
     if kind < 0.08:
         lines = np.zeros_like(lines)
     elif kind < 0.2:  # nobody completed the drawing: nothing in the holes, nor on their rims
-        lines = lines & ~cv2.dilate(mask.view(np.uint8), np.ones((int(rng.choice([1, 3, 5])),) * 2, np.uint8)).view(bool)
+        lines = lines & ~cv2.dilate(mask.view(np.uint8), np.ones((int(rng.choice([1, 3, 5])),) * 2, np.uint8)).view(
+            bool
+        )
     elif kind < 0.3:
-        lines = lines & cv2.resize((fractal_noise(rng, (8, 8), (2, 2)) > -0.3).view(np.uint8), lines.shape[::-1]).view(bool)
+        lines = lines & cv2.resize((fractal_noise(rng, (8, 8), (2, 2)) > -0.3).view(np.uint8), lines.shape[::-1]).view(
+            bool
+        )
     guide = lines.view(np.uint8)
     if rng.random() < 0.12:
         shift = np.column_stack([np.eye(2), rng.integers(-2, 3, 2)])
@@ -82,7 +86,9 @@ class Stream(Dataset[Tensor]):
         layers = (mask, *(roughen(rng, lines, mask) if self.rough_lines else (lines, lines)))
         return torch.from_numpy(cv2.merge([*cv2.split(pair.image[box]), *(layer.view(np.uint8) for layer in layers)]))
 
-    def batches(self, start: int, size: int, rank: int, ranks: int, device: torch.device, jobs: int | None) -> Iterator[Tensor]:
+    def batches(
+        self, start: int, size: int, rank: int, ranks: int, device: torch.device, jobs: int | None
+    ) -> Iterator[Tensor]:
         """This rank's share of each batch of `size` from position `start` on."""
         positions: Any = (range(first + rank, first + size, ranks) for first in itertools.count(start, size))
         on_gpu = device.type == "cuda"  # on a CPU, reading is too quick to be worth a core of its own

@@ -46,6 +46,8 @@ class Budget:
         for stage, end in list(enumerate(self._ends()))[at.stage :]:
             size = self.batch_sizes[stage]
             steps = max(0, end - start) * self.amount * (self.epoch_samples / size if self.unit == "epochs" else 1)
-            left += steps * self.step_seconds.get(stage, self.step_seconds[at.stage] * size / self.batch_sizes[at.stage])
+            left += steps * self.step_seconds.get(
+                stage, self.step_seconds[at.stage] * size / self.batch_sizes[at.stage]
+            )
             start = max(start, end)
         return left

@@ -64,7 +64,9 @@ class Validation:
             guides = [getattr(pair, model.guide) for pair in pairs]
             results = model.inpaint([pair.image for pair in pairs], [pair.mask for pair in pairs], guides, dtype)
             for index, pair, guide, result in zip(indices, pairs, guides, results, strict=True):
-                scores.append((psnr(result, pair.image), missed_share(sketch_of(result, canny), pair.sketch & pair.mask)))
+                scores.append(
+                    (psnr(result, pair.image), missed_share(sketch_of(result, canny), pair.sketch & pair.mask))
+                )
                 if index in shown:
                     rows.append([with_holes(pair.image, pair.mask), ~guide, result, pair.image])
         write_image(preview, sheet(rows, ["damaged", model.guide, "restored", "original"]))

@@ -28,7 +28,9 @@ RECIPES: dict[str, type[Recipe]] = {"muralnet": MuralNetRecipe, "scanet": SCAnet
 def make_recipe(settings: TrainSettings, lines: LineSettings) -> Recipe:
     vgg = None
     if settings.perceptual != "none":
-        vgg = load_vgg(settings.perceptual, settings.perceptual_weights, "--perceptual-weights FILE, or use --perceptual none")
+        vgg = load_vgg(
+            settings.perceptual, settings.perceptual_weights, "--perceptual-weights FILE, or use --perceptual none"
+        )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         recipe = RECIPES[settings.model](build_model(ModelSettings.part_of(settings)), settings, lines, vgg)
@@ -53,7 +55,11 @@ class Learner:
         if checkpoint.settings != ModelSettings.part_of(self.recipe.settings):
             raise MuralError(
                 f"{checkpoint.path} holds another network than this run's. Give the same model settings: "
-                + ", ".join(f"{k} {v}" for k, v in checkpoint.settings.as_dict().items() if v != getattr(self.recipe.settings, k))
+                + ", ".join(
+                    f"{k} {v}"
+                    for k, v in checkpoint.settings.as_dict().items()
+                    if v != getattr(self.recipe.settings, k)
+                )
             )
         weights = checkpoint.model(torch.device("cpu")).state_dict()
         for model in (self.recipe.model, self.result):

@@ -94,7 +94,9 @@ class Loop:
         if not self.journal or self._validated.step == self.at.step:
             return
         started, at = time.monotonic(), self.at
-        scores = self.validation(self.learner.result, self.learner.dtype, self.run / "previews" / f"step-{at.step:07d}.png")
+        scores = self.validation(
+            self.learner.result, self.learner.dtype, self.run / "previews" / f"step-{at.step:07d}.png"
+        )
         self.journal.write(at.step, stage.name, at.seconds, scores)
         log.info("Step %d (%s): validation PSNR %.2f dB%s.", at.step, stage.name, scores["val_psnr"], self._time_left())
         if at.best_psnr is None or scores["val_psnr"] > at.best_psnr:
@@ -137,7 +139,11 @@ class Loop:
         while not self.budget.stage_is_over(at):
             recent.append(self.learner.update(stage, next(batches), at.step, self.budget.progress(at)))
             at.step, at.steps_in_stage, at.samples = at.step + 1, at.steps_in_stage + 1, at.samples + size
-            if ranks.device.type == "cuda" and len(recent) < GPU_STEPS_BETWEEN_LOOKS and not self.budget.stage_is_over(at):
+            if (
+                ranks.device.type == "cuda"
+                and len(recent) < GPU_STEPS_BETWEEN_LOOKS
+                and not self.budget.stage_is_over(at)
+            ):
                 continue
             if self._look(stage, recent, stop.is_set()):
                 self._save_last()
@@ -155,7 +161,10 @@ class Loop:
         """Train from `at` to the end of the budget."""
         stages = self.learner.recipe.stages()
         look = "{percentage:3.0f}%|{bar}| {desc}"
-        with stop_requests() as stop, tqdm(total=1, bar_format=look, leave=False, disable=None if self.journal else True) as bar:
+        with (
+            stop_requests() as stop,
+            tqdm(total=1, bar_format=look, leave=False, disable=None if self.journal else True) as bar,
+        ):
             while self.at.stage < len(stages):
                 self._run_stage(stages[self.at.stage], bar, stop)
                 self.at.stage, self.at.steps_in_stage = self.at.stage + 1, 0

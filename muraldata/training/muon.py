@@ -40,7 +40,9 @@ class Muon(torch.optim.Optimizer):
             directions = []
             for parameter in parameters:
                 momentum = self.state[parameter].setdefault("momentum", torch.zeros_like(parameter))
-                directions.append(parameter.grad.lerp(momentum.lerp_(parameter.grad, 1 - MOMENTUM), MOMENTUM).flatten(1))
+                directions.append(
+                    parameter.grad.lerp(momentum.lerp_(parameter.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
+                )
             updates = orthogonalised(torch.stack(directions))
             scale = 0.2 * max(updates.shape[1:]) ** 0.5  # gives steps of Adam's size, so that one rate serves both
             for parameter, update in zip(parameters, updates, strict=True):

@@ -16,13 +16,19 @@ class TrainSettings(WithJobs, OnDevice, Seeded, ModelSettings):
     steps: int | None = setting(None, "Budget for the whole run, in updates.", low=1)
     minutes: float | None = setting(None, "Budget for the whole run, in minutes.", low=0.001)
     epochs: float | None = setting(None, "Budget in passes over the samples. Default: the paper's schedule.", low=1e-6)
-    batch_size: int | None = setting(None, "Samples per update, over all devices. Default: the model's; fewer on a CPU.", low=1)
+    batch_size: int | None = setting(
+        None, "Samples per update, over all devices. Default: the model's; fewer on a CPU.", low=1
+    )
     stage2_batch_size: int | None = setting(None, "Another batch size for the second stage.", low=1)
     accumulate: int = setting(1, "Work through each batch in this many parts, to save memory.", low=1)
     crop: int | None = setting(None, "Train on random crops of this side, which is faster.", low=32)
-    perceptual: str = setting("vgg16", "Network that judges texture; none needs no download.", choices=("vgg16", "vgg19", "none"))
+    perceptual: str = setting(
+        "vgg16", "Network that judges texture; none needs no download.", choices=("vgg16", "vgg19", "none")
+    )
     perceptual_weights: str | None = setting(None, "A local file with that network's ImageNet weights.")
-    rough_lines: bool = setting(True, "Sometimes drop, shift and thicken lines, as painters' drawings differ from DexiNed's.")
+    rough_lines: bool = setting(
+        True, "Sometimes drop, shift and thicken lines, as painters' drawings differ from DexiNed's."
+    )
     init_from: str | None = setting(None, "Fine-tune: start from the weights of this checkpoint, or of `bundled`.")
     one_stage: bool = setting(False, "Skip the first stage of MuralNet or lite.")
     learning_rate: float | None = setting(None, "Of the generators.", low=0)

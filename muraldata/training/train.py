@@ -40,7 +40,9 @@ class TrainResult:
 
 def _identity(settings: TrainSettings, pairs: Pairs) -> dict[str, Any]:
     """What makes two commands the same run."""
-    return {name: value for name, value in settings.as_dict().items() if name not in FREE_TO_CHANGE} | {"samples": pairs.key}
+    return {name: value for name, value in settings.as_dict().items() if name not in FREE_TO_CHANGE} | {
+        "samples": pairs.key
+    }
 
 
 def _claim(run: Path, identity: dict[str, Any]) -> None:
@@ -66,7 +68,9 @@ def _budget(recipe: Recipe, ranks: Ranks, epoch_samples: int) -> Budget:
     sizes[-1] = settings.stage2_batch_size or sizes[-1]
     for size in sizes:
         if size % ranks.size:
-            raise SettingError(f"A batch of {size} cannot be shared equally among {ranks.size} processes. Set --batch-size.")
+            raise SettingError(
+                f"A batch of {size} cannot be shared equally among {ranks.size} processes. Set --batch-size."
+            )
     unit, amount = given[0] if given else recipe.default_budget
     return Budget(unit, amount, [stage.share for stage in stages], sizes, epoch_samples)
 
@@ -129,8 +133,14 @@ def train(shards: PathLike = DEFAULT_DATASET, **options: Any) -> TrainResult:
             at, seen = Position(**start.training["position"]), set(start.training["trained_on"])
         if at.stage < len(budget.shares):
             journal = Journal(run, at.step) if ranks.leads else None
-            validation = Validation(Pairs(manifest, "val"), settings.val_pairs or (24 if ranks.device.type == "cpu" else 600))
-            about = {"settings": identity | {"init_from": bool(settings.init_from)}, "size": pairs.size, "trained_on": sorted(seen)}
+            validation = Validation(
+                Pairs(manifest, "val"), settings.val_pairs or (24 if ranks.device.type == "cpu" else 600)
+            )
+            about = {
+                "settings": identity | {"init_from": bool(settings.init_from)},
+                "size": pairs.size,
+                "trained_on": sorted(seen),
+            }
             loop = Loop(run, learner, stream, budget, at, validation, journal, about)
             if journal:
                 stack.callback(journal.close)

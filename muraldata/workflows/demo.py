@@ -36,7 +36,11 @@ def _restore_showpiece(folder: Path, settings: DemoSettings) -> np.ndarray:
     write_drawing(folder / "lines.png", lines)
     files = (folder / f"{name}.png" for name in ("damaged", "mask", "restored", "lines"))
     muraldata.restore(next(files), next(files), next(files), next(files), device=settings.device, jobs=settings.jobs)
-    return sheet([[damaged, ~lines, read_image(folder / "restored.png")]], ["damaged", "the painter's drawing", "restored"], PAINTING_PX)
+    return sheet(
+        [[damaged, ~lines, read_image(folder / "restored.png")]],
+        ["damaged", "the painter's drawing", "restored"],
+        PAINTING_PX,
+    )
 
 
 def demo(folder: PathLike = DEFAULT_DEMO, **options: Any) -> Path:
@@ -48,15 +52,28 @@ def demo(folder: PathLike = DEFAULT_DEMO, **options: Any) -> Path:
     raw, out, shared = folder / "raw", folder / "out", {"seed": settings.seed, "jobs": settings.jobs}
 
     def make(number: int) -> None:
-        write_image(raw / f"painting-{number:03d}.png", paint(1000 * (settings.seed + 1) + number, PAINTING_PX, PAINTING_PX)[0])
+        write_image(
+            raw / f"painting-{number:03d}.png", paint(1000 * (settings.seed + 1) + number, PAINTING_PX, PAINTING_PX)[0]
+        )
 
     log.info("Painting %d murals, drawing their lines and cutting samples.", settings.paintings)
     list(parallel_map(make, range(settings.paintings), settings.jobs, threads=True))
     muraldata.build_lines(raw, out, device=settings.device, **shared)
     muraldata.augment(out, target=20 * settings.paintings, size=128, **shared)
-    run = muraldata.train(out, model="muralnet", minutes=settings.minutes, perceptual="none", crop=64, val_pairs=12, device=settings.device, **shared)
+    run = muraldata.train(
+        out,
+        model="muralnet",
+        minutes=settings.minutes,
+        perceptual="none",
+        crop=64,
+        val_pairs=12,
+        device=settings.device,
+        **shared,
+    )
     log.info("Scoring that short run beside the bundled restorer, and restoring a painting with the latter.")
-    muraldata.evaluate(out, [run.best, "bundled"], features="none", conditions="intact", device=settings.device, **shared)
+    muraldata.evaluate(
+        out, [run.best, "bundled"], features="none", conditions="intact", device=settings.device, **shared
+    )
     muraldata.write_report(out, folder / "report.html")
     write_image(folder / "demo.png", _restore_showpiece(folder / "restoration", settings))
     return folder / "demo.png"

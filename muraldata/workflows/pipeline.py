@@ -48,11 +48,15 @@ def read_pipeline(path: Path) -> tuple[dict[str, str], dict[str, dict[str, Any]]
             if step in content:
                 if not isinstance(content[step], dict):
                     raise SettingError(f"{step} must be a table: [{step}].")
-                steps[step] = {"from_dir" if key == "from" else key.replace("-", "_"): v for key, v in content[step].items()}
+                steps[step] = {
+                    "from_dir" if key == "from" else key.replace("-", "_"): v for key, v in content[step].items()
+                }
                 settings.parse(steps[step])
         folders = {key: content[key] for key in ("raw", "dataset") if key in content}
         if not steps or not all(isinstance(folder, str) for folder in folders.values()):
-            raise SettingError("It needs at least one step, such as [build-lines], and `raw` and `dataset` must be text.")
+            raise SettingError(
+                "It needs at least one step, such as [build-lines], and `raw` and `dataset` must be text."
+            )
     except ValueError as error:  # which covers bad TOML, bad UTF-8 and bad settings
         raise SettingError(f"{path}: {error}") from None
     return folders, steps
@@ -60,7 +64,9 @@ def read_pipeline(path: Path) -> tuple[dict[str, str], dict[str, dict[str, Any]]
 
 def _evaluate(dataset: Path, checkpoints: list[Path], options: dict[str, Any]) -> None:
     manifest, stored = Manifest.load(dataset), dataset / SCORES_FILE
-    inputs = key_of(options, list(map(sha256_of, checkpoints)), [shard.sha256 for shard in manifest.shards + manifest.masks])
+    inputs = key_of(
+        options, list(map(sha256_of, checkpoints)), [shard.sha256 for shard in manifest.shards + manifest.masks]
+    )
     scores = json.loads(stored.read_bytes()) if stored.exists() else {}
     if scores.get("pipeline_key") != inputs or options.get("results") or not Path(options.get("json", stored)).exists():
         scores = muraldata.evaluate(dataset, checkpoints, **options)

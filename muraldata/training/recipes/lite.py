@@ -41,7 +41,9 @@ class LiteRecipe(Recipe):
         assert self.vgg is not None
         some = slice(max(1, len(output) // TEXTURE_SHARE))
         ours, theirs = (self.vgg(picture[some], TEXTURE_LAYERS).values() for picture in (output, target))
-        return torch.stack([1 - F.cosine_similarity(a.float(), b.float(), eps=1e-3).mean() for a, b in zip(ours, theirs, strict=True)]).sum()
+        return torch.stack(
+            [1 - F.cosine_similarity(a.float(), b.float(), eps=1e-3).mean() for a, b in zip(ours, theirs, strict=True)]
+        ).sum()
 
     def _terms(self, batch: Batch, texture: bool) -> Terms:
         output = paste(self.model.fill(batch.image, batch.mask, batch.guide), batch.image, batch.mask)

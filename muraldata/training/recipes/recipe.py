@@ -39,7 +39,11 @@ class Recipe(nn.Module):
     def __init__(self, model: Inpainter, settings: TrainSettings, lines: LineSettings, vgg: VGG | None) -> None:
         super().__init__()
         self.model, self.settings, self.lines, self.vgg = model, settings, lines, vgg
-        given = {k.removesuffix("_weight"): v for k, v in settings.as_dict().items() if k.endswith("_weight") and v is not None}
+        given = {
+            k.removesuffix("_weight"): v
+            for k, v in settings.as_dict().items()
+            if k.endswith("_weight") and v is not None
+        }
         if foreign := sorted(set(given) - set(self.default_weights)):
             raise SettingError(f"{foreign[0]}_weight is not a setting of {settings.model}.")
         self.weights = self.default_weights | given

@@ -27,7 +27,10 @@ class SCAnetRecipe(Recipe):
         return losses.Adversary(sn_patch_gan(), hinge=True)
 
     def stages(self) -> list[Stage]:
-        return [Stage("coarse", [self.model.g1], self._coarse, 0.5, 8), Stage("fine", [self.model.g2], self._fine, 0.5, 8)]
+        return [
+            Stage("coarse", [self.model.g1], self._coarse, 0.5, 8),
+            Stage("fine", [self.model.g2], self._fine, 0.5, 8),
+        ]
 
     def enter(self, stage: Stage) -> None:
         super().enter(stage)
@@ -46,7 +49,9 @@ class SCAnetRecipe(Recipe):
 
     def _coarse(self, batch: Batch) -> Terms:
         output = self.model.coarse(batch.image, batch.mask, batch.guide)
-        edge = self.weighted("g1_", edge=lambda: losses.edge_loss(output, batch.edges * batch.mask, self.lines.canny_low))
+        edge = self.weighted(
+            "g1_", edge=lambda: losses.edge_loss(output, batch.edges * batch.mask, self.lines.canny_low)
+        )
         return self._shared("g1_", output, batch) | edge
 
     def _fine(self, batch: Batch) -> Terms:
@@ -56,6 +61,9 @@ class SCAnetRecipe(Recipe):
         if vgg := self.vgg:
             features = (vgg(picture, POOLING_LAYERS) for picture in (output, batch.image))
             terms |= self.weighted(
-                "g2_", content=lambda: losses.feature_distance(next(features), next(features), POOLING_LAYERS) / len(POOLING_LAYERS)
+                "g2_",
+                content=lambda: (
+                    losses.feature_distance(next(features), next(features), POOLING_LAYERS) / len(POOLING_LAYERS)
+                ),
             )
         return terms
