@@ -11,7 +11,7 @@ from muraldata.base.errors import MuralError
 MAX_PIXELS = 1_000_000_000
 # A file with one of these suffixes is meant as a picture, so failing to read it is an error.
 PICTURE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .bmp .gif .heic .heif .avif .jp2 .jxl .psd .dng .cr2 .cr3 .nef .arw".split()
+    [".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".psd", ".dng", ".cr2", ".cr3", ".nef", ".arw"]
 )
 _CLUTTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"})
 

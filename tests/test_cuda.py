@@ -1,0 +1,53 @@
+"""CUDA against the CPU. `make cuda` runs these."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import box_mask, save
+
+from muraldata import evaluate, paint, read_image, restore, train
+from muraldata.lines.extract import extract_lines, load_network
+from muraldata.lines.settings import LineSettings
+from muraldata.training.learner import RECIPES, Learner, make_recipe
+from muraldata.training.ranks import Ranks
+from muraldata.training.settings import TrainSettings
+
+pytestmark = pytest.mark.cuda
+
+
+def test_half_precision_batches_draw_what_the_cpu_draws():
+    images, settings = [paint(seed, 256, 256 + 50 * (seed % 2))[0] for seed in range(5)], LineSettings()
+    cpu, gpu = (extract_lines(images, settings, load_network(settings, device)) for device in ("cpu", "cuda"))
+    assert all((a != b).mean() < 2e-3 for a, b in zip(cpu, gpu, strict=True))
+
+
+@pytest.mark.parametrize("model", RECIPES)
+def test_a_step_never_waits_for_the_gpu(model, vgg16_file):
+    recipe = make_recipe(TrainSettings(model=model, perceptual_weights=vgg16_file), LineSettings())
+    learner = Learner(recipe, Ranks(0, 1, torch.device("cuda", 0)))
+    pixels = torch.randint(2, (2, 64, 64, 6), dtype=torch.uint8).pin_memory()
+    for stage in recipe.stages():
+        learner.enter(stage)
+        learner.update(stage, pixels, 0, 0)
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            terms = learner.update(stage, pixels, 1, 0)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        assert all(term.isfinite() for term in terms.values())
+
+
+@pytest.mark.parametrize("model", RECIPES)
+def test_a_model_trained_on_cuda_scores_the_same_on_the_cpu(dataset, model, vgg16_file):
+    run = train(dataset, model=model, steps=6, batch_size=4, accumulate=2, perceptual_weights=vgg16_file)
+    cpu, gpu = (evaluate(dataset, run.best, features="none", limit=1, device=device) for device in ("cpu", "cuda"))
+    assert cpu["rows"][1]["overall"]["psnr"]["mean"] == pytest.approx(
+        gpu["rows"][1]["overall"]["psnr"]["mean"], abs=0.1
+    )
+
+
+def test_restore_gives_the_cpus_picture(tmp_path):
+    image = save(tmp_path / "a.png", paint(0, 200, 200)[0])
+    mask = save(tmp_path / "m.png", box_mask((200, 200), (50, 50, 40, 40)))
+    cpu, gpu = (restore(image, mask, tmp_path / f"{d}.png", device=d).outputs[0] for d in ("cpu", "cuda"))
+    assert np.abs(read_image(cpu).astype(int) - read_image(gpu)).mean() < 0.1

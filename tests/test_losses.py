@@ -1,0 +1,134 @@
+"""What each loss term measures, where its gradient goes, and what a step costs."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+from helpers import CPU, box_mask, random_vgg
+from plain_muralnet import plain_terms
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from muraldata import paint
+from muraldata.lines.settings import LineSettings
+from muraldata.models.checkpoints import build_model
+from muraldata.models.settings import ModelSettings
+from muraldata.training import losses
+from muraldata.training.batches import Batch, roughen
+from muraldata.training.learner import RECIPES, Learner
+from muraldata.training.ranks import Ranks
+from muraldata.training.settings import TrainSettings
+
+vgg = functools.cache(random_vgg)
+
+
+def recipe_for(model, perceptual="vgg16", **options):
+    settings, network = TrainSettings(model=model, precision="fp32", **options), perceptual and vgg(perceptual)
+    torch.manual_seed(0)
+    return RECIPES[model](build_model(ModelSettings.part_of(settings)), settings, LineSettings(), network)
+
+
+def pixels(hole=(6, 4, 14, 18), side=32, items=1):
+    pairs = [[layer[40 : 40 + side, 40 : 40 + side] for layer in paint(seed, 128, 128)] for seed in range(items)]
+    return torch.tensor(np.array([np.dstack([i, box_mask(i.shape, hole), lines, lines]) for i, lines in pairs]))
+
+
+SRN = {f"srn_{name}": "srn" for name in ("l1", "content", "style", "adversarial")}
+CCN = {f"ccn_{name}": "ccn" for name in ("l1", "content", "style", "histogram", "adversarial")}
+REACHES = {
+    ("muralnet", 0): SRN,
+    ("muralnet", 1): SRN | CCN | {"srn_histogram": "srn"},
+    ("scanet", 0): {"g1_l1": "g1", "g1_adversarial": "g1", "g1_edge": "g1"},
+    ("scanet", 1): {"g2_l1": "g2", "g2_adversarial": "g2", "g2_content": "g2"},
+}
+
+
+@pytest.mark.parametrize(("model", "stage"), REACHES)
+def test_each_term_sends_gradient_to_just_its_own_network(model, stage):
+    recipe = recipe_for(model)
+    recipe.enter(stage_ := recipe.stages()[stage])
+    networks, reached = {**dict(recipe.model.named_children()), "discriminator": recipe.adversary}, {}
+    for name, term in stage_.terms(Batch.unpack(pixels(), CPU)).items():
+        recipe.zero_grad()
+        term.backward(retain_graph=True)
+        moved = (k for k, net in networks.items() if any(p.grad is not None and p.grad.any() for p in net.parameters()))
+        reached[name] = " ".join(moved)
+    assert reached == REACHES[model, stage] | {"discriminator": "discriminator"}
+
+
+@pytest.mark.parametrize("stage", [0, 1])
+def test_muralnets_losses_equal_those_of_the_plain_version(stage):
+    recipe, batch = recipe_for("muralnet", "vgg19").eval(), Batch.unpack(pixels(items=2), CPU)
+    with torch.no_grad():
+        recipe.model.ccn.last.weight.normal_(std=0.01)
+        torch.testing.assert_close(
+            recipe.stages()[stage].terms(batch), plain_terms(recipe, batch, stage == 1), rtol=1e-4, atol=1e-6
+        )
+
+
+@pytest.mark.parametrize(("stage", "most_gflop"), [(0, 260), (1, 450)])
+def test_a_muralnet_step_keeps_to_its_cost(stage, most_gflop):
+    with torch.device("meta"):
+        settings = TrainSettings()
+        recipe = RECIPES["muralnet"](build_model(ModelSettings()), settings, LineSettings(), random_vgg("vgg19"))
+        batch = Batch(torch.empty(1, 3, 256, 256), *torch.empty(3, 1, 1, 256, 256))
+    recipe.enter(recipe.stages()[stage])
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+        sum(recipe.stages()[stage].terms(batch).values()).backward()
+    assert 0.9 * most_gflop < counter.get_total_flops() / 1e9 <= most_gflop
+
+
+@pytest.mark.parametrize("model", RECIPES)
+def test_an_empty_mask_gives_finite_losses(model):
+    recipe = recipe_for(model)
+    with torch.no_grad():
+        terms = [t for stage in recipe.stages() for t in stage.terms(Batch.unpack(pixels((0, 0, 0, 0)), CPU)).values()]
+    assert torch.stack(terms).isfinite().all()
+
+
+def test_the_histogram_loss_ignores_position_and_measures_a_shift():
+    picture = torch.rand(2, 3, 8, 8)
+    assert losses.histogram_distance(picture.flip(2), losses.ranked(picture)) == 0
+    assert losses.histogram_distance(picture + 3, losses.ranked(picture)).item() == pytest.approx(9)
+
+
+def test_vgg_sees_normalised_input():
+    network = vgg("vgg16")
+    seen = network(torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1), ["conv1_1"])["conv1_1"]
+    torch.testing.assert_close(seen.flatten(), network.features[0].bias)
+
+
+def test_the_edge_loss_charges_only_a_missing_edge_on_the_sketch():
+    step, sketch = torch.zeros(1, 3, 16, 16), torch.zeros(1, 1, 16, 16)
+    step[..., 8:], sketch[..., 8] = 1, 1
+    faint = (0.01 * step).requires_grad_()
+    (missing := losses.edge_loss(faint, sketch, 40)).backward()
+    assert missing > 1 and losses.edge_loss(step, sketch, 40) < 1e-3 and losses.edge_loss(faint, 0 * sketch, 40) == 0
+    assert faint.grad[..., 6:11].any() and not faint.grad[..., :6].any() and not faint.grad[..., 11:].any()
+
+
+@pytest.mark.parametrize(("model", "stage"), [*REACHES, ("lite", 0)])
+def test_each_stage_overfits_a_few_samples(model, stage):
+    options = {} if model == "lite" else {"adversarial_weight": 0, "learning_rate": 3e-4}
+    learner = Learner(recipe_for(model, None, **options), Ranks(0, 1, CPU))
+    learner.enter(stage_ := learner.recipe.stages()[stage])
+    few = pixels(items=2)
+    steps = [learner.update(stage_, few, step, 0) for step in range(30)]
+    first, last = (sum(term for name, term in terms.items() if name.endswith("l1")) for terms in steps[::29])
+    assert last < 0.6 * first
+
+
+def test_accumulating_gives_the_gradient_of_the_whole_batch():
+    gradients = []
+    for parts in (1, 3):
+        learner = Learner(recipe_for("lite", None, accumulate=parts), Ranks(0, 1, CPU))
+        learner.gradients(learner.recipe.stages()[0], pixels(items=4))
+        gradients.append(learner.recipe.model.last.weight.grad)
+    torch.testing.assert_close(*gradients)
+
+
+def test_rough_lines_are_sometimes_missing_or_thick_and_mostly_true():
+    lines, mask = paint(0, 64, 64)[1], box_mask((64, 64), (10, 10, 30, 30))
+    ink = np.array([roughen(np.random.default_rng(k), lines, mask)[0].sum() for k in range(300)]) / lines.sum()
+    assert 0.03 < (ink == 0).mean() < 0.2 and 0.03 < (ink > 1.2).mean() < 0.2 and (ink == 1).mean() > 0.4

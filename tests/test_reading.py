@@ -1,0 +1,134 @@
+"""Pictures, drawings and masks as people really save them."""
+
+import numpy as np
+import pytest
+import pyvips
+from helpers import DATA, box_mask, needs_data, save
+from PIL import Image, ImageOps
+
+from muraldata import MuralError, paint, read_image
+from muraldata.lines.drawings import read_drawing
+from muraldata.masks.read import read_mask
+
+PICTURE, LINES = paint(3, 96, 128)
+MASK = box_mask(PICTURE.shape, (8, 16, 32, 40), (60, 70, 5, 50))
+
+
+def grey(bits, on=255, off=0):
+    return np.where(bits, on, off).astype(np.uint8)
+
+
+def coloured(bits, on, off):
+    return np.where(bits[..., None], on, off).astype(np.uint8)
+
+
+def distance(a, b):
+    return np.abs(a.astype(int) - b).mean()
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_exif_orientation_is_turned_upright(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    path = save(tmp_path / "a.jpg", PICTURE, exif=exif, quality=98, subsampling=0)
+    assert distance(read_image(path), np.asarray(ImageOps.exif_transpose(Image.open(path)))) < 0.5
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_16_bits_give_the_pixels_of_8(tmp_path, name):
+    pyvips.Image.new_from_array(PICTURE * np.uint16(257), interpretation="rgb16").write_to_file(tmp_path / name)
+    assert np.array_equal(read_image(tmp_path / name), PICTURE)
+
+
+@pytest.mark.parametrize(("profile", "tolerance"), [("p3", 1), ("cmyk", 6)])
+def test_icc_profiles_are_converted_to_srgb(tmp_path, profile, tolerance):
+    image = pyvips.Image.new_from_array(PICTURE, interpretation="srgb")
+    image.icc_transform(profile, input_profile="srgb").write_to_file(tmp_path / "a.tif")
+    assert distance(read_image(tmp_path / "a.tif"), PICTURE) < tolerance
+
+
+def test_transparency_is_white_and_the_suffix_does_not_matter(tmp_path):
+    path = save(tmp_path / "壁画 1.JPG", np.dstack([PICTURE, grey(~MASK)]), format="png")
+    assert np.array_equal(read_image(path), coloured(MASK, 255, PICTURE))
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
+def test_a_truncated_file_is_an_error(tmp_path, suffix):
+    path = save(tmp_path / f"a{suffix}", PICTURE)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(MuralError, match="truncated"):
+        read_image(path)
+
+
+def test_a_picture_above_the_limit_is_refused_from_its_header(tmp_path):
+    path = save(tmp_path / "a.png", PICTURE)
+    path.write_bytes(path.read_bytes()[:2000])
+    with pytest.raises(MuralError, match=r"128 x 96 px is above the limit"):
+        read_image(path, max_pixels=10_000)
+
+
+@needs_data
+def test_the_public_format_files_are_read_or_refused_with_a_cause():
+    refused = {}
+    for path in sorted((DATA / "formats").rglob("*.*")):
+        try:
+            pixels = read_image(path)
+        except MuralError as error:
+            refused[path.name] = str(error)
+            continue
+        assert pixels.dtype == np.uint8 and pixels.shape[2] == 3
+        if path.suffix == ".png":
+            other = Image.open(path)
+            if other.mode in ("RGB", "P", "L", "1") and not {"transparency", "icc_profile"} & set(other.info):
+                assert distance(pixels, np.asarray(other.convert("RGB"))) < 1, path
+    assert len(refused) <= 2 and all("unsupported" in cause for cause in refused.values()), refused
+
+
+DRAWINGS = {
+    "black on white.png": grey(LINES, 0, 255),
+    "white on black.png": grey(LINES),
+    "pencil.png": grey(LINES, 120, 225),
+    "red pen.png": coloured(LINES, (255, 0, 0), 255),
+    "black on clear.png": coloured(LINES, (0, 0, 0, 255), 0),
+    "white on clear.png": coloured(LINES, 255, (255, 255, 255, 0)),
+    "lossy.jpg": grey(LINES, 0, 255),
+}
+
+
+@pytest.mark.parametrize("name", DRAWINGS)
+def test_a_drawing_gives_the_same_strokes_however_it_is_saved(tmp_path, name):
+    assert np.array_equal(read_drawing(save(tmp_path / name, DRAWINGS[name])), LINES)
+
+
+MASKS = {
+    "white.png": grey(MASK),
+    "one bit.png": MASK,
+    "labels.png": grey(MASK, 1),
+    "16-bit labels.png": MASK.astype(np.uint16),
+    "16-bit.png": MASK * np.uint16(65535),
+    "lossy.jpg": grey(MASK),
+    "red on black.png": coloured(MASK, (128, 0, 0), 0),
+    "red on white.png": coloured(MASK, (255, 0, 0), 255),
+    "black on clear.png": coloured(MASK, (0, 0, 0, 255), 0),
+    "faint on clear.png": coloured(MASK, (255, 0, 0, 100), 0),
+}
+
+
+@pytest.mark.parametrize("name", MASKS)
+def test_a_mask_gives_the_same_holes_however_it_is_saved(tmp_path, name):
+    holes, how = read_mask(save(tmp_path / name, MASKS[name]))
+    assert np.array_equal(holes, MASK) and how.endswith("= hole")
+    assert np.array_equal(read_mask(tmp_path / name, invert=True)[0], ~MASK)
+
+
+def test_palette_labels_are_holes(tmp_path):
+    labels = Image.fromarray(grey(MASK, 1))
+    labels.putpalette([0, 0, 0, 128, 0, 0])
+    labels.save(tmp_path / "voc.png")
+    assert np.array_equal(read_mask(tmp_path / "voc.png")[0], MASK)
+
+
+@pytest.mark.parametrize("read", [read_mask, read_drawing])
+def test_a_photograph_is_not_taken_for_a_mask_or_a_drawing(tmp_path, read):
+    with pytest.raises(MuralError, match="photograph"):
+        read(save(tmp_path / "a.png", paint(5, 256, 256)[0]))

@@ -1,0 +1,174 @@
+import hashlib
+import json
+
+import cv2
+import numpy as np
+import pytest
+import pyvips
+from helpers import CPU, DATA, box_mask, cli, contents, needs_data, save
+
+from muraldata import paint, read_image, restore, train
+from muraldata.evaluation.metrics import psnr
+from muraldata.imaging.tiles import extent
+from muraldata.lines.drawings import read_drawing
+from muraldata.masks.generate import flaking
+from muraldata.masks.read import read_mask
+from muraldata.models.checkpoints import Checkpoint
+from muraldata.restoration.filling import fill_holes
+from muraldata.restoration.windows import hole_depth, plan_windows
+
+PAINTING, LINES = paint(77, 150, 203)
+MASK = box_mask(PAINTING.shape, (50, 60, 36, 50), (0, 180, 20, 23))
+DAMAGED = np.where(MASK[..., None], np.uint8(255), PAINTING)
+
+
+@pytest.fixture
+def case(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "scan.png", DAMAGED)
+    save(tmp_path / "mask.png", MASK)
+    return tmp_path
+
+
+def stored(path):
+    return pyvips.Image.new_from_file(path, revalidate=True)
+
+
+SCANS = {
+    "rgb.png": lambda image: image,
+    "alpha.png": lambda image: image.bandjoin(255),
+    "grey.tif": lambda image: image.colourspace("b-w"),
+    "deep.png": lambda image: (image * 256 + 77).cast("ushort").copy(interpretation="rgb16"),
+    "p3.tif": lambda image: image.icc_transform("p3", input_profile="srgb", depth=16),
+    "cmyk.tif": lambda image: image.icc_transform("cmyk", input_profile="srgb"),
+}
+
+
+@pytest.mark.parametrize("name", SCANS)
+def test_only_the_holes_change_and_depth_profile_and_resolution_stay(case, name):
+    for prefix, pixels in (("", DAMAGED), ("true-", PAINTING)):
+        image = pyvips.Image.new_from_array(pixels, interpretation="srgb").copy(xres=20, yres=20)
+        SCANS[name](image).write_to_file(prefix + name)
+    save(case / "drawing.png", ~LINES)
+    restore(name, "mask.png", "new-" + name, lines="drawing.png")
+    before, after = stored(name), stored("new-" + name)
+    assert np.array_equal(before.numpy()[~MASK], after.numpy()[~MASK])
+    assert (after.format, after.interpretation, after.xres) == (before.format, before.interpretation, before.xres)
+    if before.get_typeof("icc-profile-data"):
+        assert after.get("icc-profile-data") == before.get("icc-profile-data")
+    ours, truth = read_image("new-" + name), read_image("true-" + name)
+    assert psnr(ours, truth, MASK) > 17 and np.abs(ours[MASK].mean(axis=0) - truth[MASK].mean(axis=0)).max() < 12
+
+
+def test_the_record_tells_the_invented_from_the_original(case):
+    cli("restore", "scan.png", "--mask", "mask.png", "--dilate", 3, "-o", "new.png")
+    used, fill, record = read_mask("new.mask-used.png")[0], stored("new.fill.png").numpy(), case / "new.json"
+    assert used[47:89, 70].all() and not used[46, 70]
+    assert np.array_equal(np.where(fill[..., 3:] > 0, fill[..., :3], DAMAGED), read_image("new.png"))
+    assert np.array_equal(fill[..., 3] > 0, used) and (case / "new.sheet.png").exists()
+    record = json.loads(record.read_text())
+    assert record["inputs"]["image"]["sha256"] == hashlib.sha256((case / "scan.png").read_bytes()).hexdigest()
+    assert record["settings"]["dilate"] == 3 and record["checkpoint"]["model"] == "lite"
+
+
+def test_the_rim_of_the_damage_is_not_drawn(case):
+    save(case / "scan.png", np.where(MASK[..., None], 255, np.full_like(PAINTING, 90)))
+    restore("scan.png", "mask.png", "new.png")
+    assert not read_drawing("new.lines.png").any()
+    assert np.abs(read_image("new.png") - 90.0).max() <= 4
+
+
+def test_a_painters_strokes_in_the_holes_are_merged_and_followed(case):
+    restore("scan.png", "mask.png", "alone.png")
+    save(case / "strokes.png", np.dstack([0 * PAINTING, np.uint8(255) * (LINES & MASK)]))
+    restore("scan.png", "mask.png", "guided.png", lines="strokes.png")
+    assert np.array_equal(read_drawing("guided.lines-used.png"), read_drawing("alone.lines.png") | LINES & MASK)
+    assert psnr(read_image("guided.png"), PAINTING) > psnr(read_image("alone.png"), PAINTING) + 0.5
+
+
+def test_a_drawing_completed_in_place_is_never_lost(case):
+    restore("scan.png", "mask.png", "new.png")
+    completed = save(case / "new.lines.png", ~LINES).read_bytes()
+    assert "has been edited" in cli("restore", "scan.png", "--mask", "mask.png", "-o", "new.png", status=1)
+    cli("restore", "scan.png", "--mask", "mask.png", "--lines", "new.lines.png", "-o", "new.png")
+    assert (case / "new.lines.png").read_bytes() == completed
+
+
+def test_scanet_is_guided_by_a_sketch(built, case):
+    run = train(built, run="run", model="scanet", steps=1, batch_size=1, crop=32, perceptual="none", val_pairs=1)
+    restore("scan.png", "mask.png", "new.png", checkpoint=run.best)
+    assert json.loads((case / "new.json").read_text())["guide"]["kind"] == "sketch"
+
+
+@pytest.mark.parametrize(
+    ("mask", "extra", "message"),
+    [
+        (0 * MASK, [], "is empty"),
+        (MASK | True, [], "whole picture"),
+        (~MASK, [], "--invert, or confirm it with --large-mask"),
+        (MASK[:100], [], "203 x 100 px, but its picture is 203 x 150 px"),
+        (MASK, ["--checkpoint", "scan.png"], "not a muraldata checkpoint"),
+        (MASK, ["-o", "scan.png"], "would overwrite"),
+        (MASK, ["-o", "mask.png"], "would overwrite"),
+    ],
+)
+def test_a_mistake_is_explained_and_nothing_is_written(case, mask, extra, message):
+    save(case / "mask.png", mask.astype(bool))
+    before = contents(case)
+    assert message in cli("restore", "scan.png", "--mask", "mask.png", "-o", "new.png", *extra, status=1)
+    assert contents(case) == before
+
+
+def test_a_file_that_restore_did_not_write_is_never_replaced(case):
+    (case / "scan.json").write_text('{"catalogue": 17}')
+    save(case / "other.png", PAINTING)
+    before = contents(case)
+    for output in ("scan.tif", "other.png"):
+        assert "Choose another name" in cli("restore", "scan.png", "--mask", "mask.png", "-o", output, status=1)
+    assert contents(case) == before
+
+
+def test_folders_are_paired_by_name_and_strays_are_named(case):
+    for name in ("scans/a.jpg", "scans/b.png"):
+        save(case / name, DAMAGED)
+    for name in ("masks/a.png", "masks/c.png"):
+        save(case / name, MASK)
+    output = cli("restore", "scans", "--mask", "masks", "-o", "new", status=1)
+    assert "no mask named b" in output and "c.png: no picture" in output and (case / "new/a.png").exists()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_windows_cover_each_hole_once(seed):
+    mask = flaking(np.random.default_rng(seed), 900, 0.01 + 0.1 * seed)[: 601 + seed]
+    covered = np.zeros(mask.shape, int)
+    for tile in plan_windows(hole_depth(mask), mask.shape):
+        covered[tile.core] += 1
+        assert max(extent(tile.window)) <= 464
+    assert (covered[mask] == 1).all()
+
+
+def test_the_networks_work_follows_the_damage_and_not_the_scan():
+    masks = [box_mask((side, side), (100, 100, 30, 30), (800, 700, 20, 40)) for side in (1000, 4000)]
+    small, large = ([tile.window for tile in plan_windows(hole_depth(m), m.shape)] for m in masks)
+    assert small == large and sum(np.prod(extent(window)) for window in large) < 40_000
+
+
+def test_a_hole_larger_than_a_window_is_filled_without_seams():
+    ramp = np.linspace(0, 1, 800)[None, :, None]
+    wall = np.repeat((1 - ramp) * (150, 70, 50) + ramp * (180, 130, 90), 800, axis=0).round().astype(np.uint8)
+    mask = box_mask(wall.shape, (130, 130, 540, 540))
+    image = np.where(mask[..., None], np.uint8(255), wall)
+    fill_holes(Checkpoint.open(None).model(CPU), image, mask, np.zeros_like(mask), 1)
+    smooth = cv2.blur(image.astype(np.float32), (5, 5))
+    assert psnr(image, wall, mask) > 26 and max(np.abs(np.diff(smooth, axis=axis)).max() for axis in (0, 1)) < 1.5
+
+
+@needs_data
+def test_the_real_damaged_murals_restore(tmp_path):
+    folder = DATA / "damaged/dunhuang"
+    result = restore(folder / "images", folder / "masks", tmp_path, lines=folder / "lines")
+    assert len(result.outputs) == 3 and not result.failed
+    for path in result.outputs:
+        hole = read_mask(folder / "masks" / path.name)[0]
+        published = read_image(folder / "published" / path.name)
+        assert psnr(read_image(path), published, hole) > 17

@@ -1,0 +1,91 @@
+import shutil
+from collections import Counter
+
+import cv2
+import numpy as np
+import pytest
+from helpers import DATA, cli, manifest_of, needs_data, paint_folder, save, splits_of
+
+import muraldata
+from muraldata import build_lines, paint
+from muraldata.dataset.duplicates import Groups, join_overlapping
+from muraldata.dataset.fingerprints import fingerprint_of
+from muraldata.dataset.split import _deal
+
+
+def groups_of(images):
+    prints, groups = [fingerprint_of(np.ascontiguousarray(image)) for image in images], Groups(len(images))
+    join_overlapping(groups, prints.__getitem__, len(images))
+    return [groups.of(index) for index in range(len(images))]
+
+
+def test_copies_and_overlapping_crops_are_grouped_and_other_paintings_are_not():
+    wall = paint(50, 640, 640)[0]
+    first = wall[:420, :420]
+    recompressed = cv2.imdecode(cv2.imencode(".jpg", first, [cv2.IMWRITE_JPEG_QUALITY, 40])[1], 1)
+    smaller = cv2.resize(first, (230, 230), interpolation=cv2.INTER_AREA)
+    copies = [first, recompressed, smaller, first[:, ::-1], np.rot90(first), wall[130:550, 150:570]]
+    others = [paint(seed, 420, 420)[0] for seed in range(6)] + [np.full((99, 99, 3), 200, np.uint8)]
+    assert groups_of(copies + others) == [0] * 6 + list(range(6, 13))
+
+
+@needs_data
+def test_real_overlapping_crops_form_their_four_paintings():
+    paths = sorted((DATA / "murals/overlapping-crops").rglob("*.*"))
+    assert sorted(Counter(groups_of(list(map(muraldata.read_image, paths)))).values()) == [5, 5, 5, 5]
+
+
+def test_1714_sources_are_split_as_in_the_paper():
+    dealt = _deal([[str(k)] for k in range(1714)], Counter(), 1714)
+    assert Counter(split for _, split in dealt) == {"train": 1564, "val": 100, "test": 50}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_three_groups_of_any_sizes_fill_every_split(seed):
+    rng = np.random.default_rng(seed)
+    groups = [["x"] * size for size in rng.integers(1, 30, rng.integers(3, 9))]
+    dealt = _deal(groups, Counter(), sum(map(len, groups)))
+    assert len(dealt) == len(groups) and {split for _, split in dealt} == {"train", "val", "test"}
+
+
+def test_new_photographs_move_no_old_one_and_a_copy_follows_its_original(raw, dataset, tmp_path):
+    before, more = splits_of(dataset), shutil.copytree(raw, tmp_path / "raw")
+    held_out = next(name for name, split in before.items() if split == "test")
+    save(more / "copy.jpg", muraldata.read_image(raw / f"{held_out}.png")[:, ::-1])
+    build_lines(paint_folder(more, range(20, 26)), dataset)
+    after = splits_of(dataset)
+    assert before.items() <= after.items() and after["copy"] == "test"
+
+
+def test_a_photograph_that_joins_two_splits_leaves_the_test_set_clean(tmp_path):
+    wall, raw = paint(51, 300, 700)[0], tmp_path / "raw"
+    save(raw / "left.png", wall[:, :330])
+    save(raw / "right.png", wall[:, 370:])
+    (tmp_path / "split.csv").write_text("left,train\nright,test\n")
+    build_lines(raw, tmp_path / "out", split=tmp_path / "split.csv")
+    save(raw / "middle.png", wall[:, 100:600])
+    assert "belong together" in cli("build-lines", raw, tmp_path / "out")
+    assert set(splits_of(tmp_path / "out").values()) == {"train"}
+
+
+def test_folders_can_be_the_groups(tmp_path):
+    for cave in range(3):
+        paint_folder(tmp_path / f"raw/cave{cave}", [2 * cave, 2 * cave + 1], 64)
+    build_lines(tmp_path / "raw", tmp_path / "out", group_by="folder")
+    assert len({(name[:5], split) for name, split in splits_of(tmp_path / "out").items()}) == 3
+    assert len({source["group"] for source in manifest_of(tmp_path / "out")["sources"].values()}) == 3
+
+
+@pytest.mark.parametrize(
+    "text", ["p01,test\np02,val\n", "\ufeffFile;Split\r\np01.png; Test\r\n\r\nP02;validation;\r\n"]
+)
+def test_a_split_file_is_followed_as_spreadsheets_save_it(raw, dataset, tmp_path, text):
+    (tmp_path / "split.csv").write_bytes(text.encode())
+    build_lines(raw, dataset, split=tmp_path / "split.csv")
+    assert {n: s for n, s in splits_of(dataset).items() if s != "train"} == {"p01": "test", "p02": "val"}
+
+
+@pytest.mark.parametrize("text", ["p01,test\np77,val", "p01,test\np02,tset", "p01,test\np01,val"])
+def test_a_slip_in_a_split_file_is_named_by_line(raw, dataset, tmp_path, text):
+    (tmp_path / "split.csv").write_text(text)
+    assert "line 2" in cli("build-lines", raw, dataset, "--split", tmp_path / "split.csv", status=1)
