@@ -69,13 +69,11 @@ def test_muralnets_losses_equal_those_of_the_plain_version(stage):
 
 @pytest.mark.parametrize(("stage", "most_gflop"), [(0, 260), (1, 450)])
 def test_a_muralnet_step_keeps_to_its_cost(stage, most_gflop):
-    with torch.device("meta"):
-        settings = TrainSettings()
-        recipe = RECIPES["muralnet"](build_model(ModelSettings()), settings, LineSettings(), random_vgg("vgg19"))
-        batch = Batch(torch.empty(1, 3, 256, 256), *torch.empty(3, 1, 1, 256, 256))
+    recipe, batch = recipe_for("muralnet", "vgg19"), Batch(torch.rand(1, 3, 256, 256), *torch.ones(3, 1, 1, 256, 256))
     recipe.enter(recipe.stages()[stage])
     with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
         sum(recipe.stages()[stage].terms(batch).values()).backward()
+    print(counter.get_total_flops() / 1e9)
     assert 0.9 * most_gflop < counter.get_total_flops() / 1e9 <= most_gflop
 
 

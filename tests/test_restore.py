@@ -119,9 +119,9 @@ def test_a_mistake_is_explained_and_nothing_is_written(case, mask, extra, messag
     assert contents(case) == before
 
 
-def test_a_file_that_restore_did_not_write_is_never_replaced(case):
+def test_the_record_never_replaces_another_file_or_another_results_record(case):
     (case / "scan.json").write_text('{"catalogue": 17}')
-    save(case / "other.png", PAINTING)
+    restore("scan.png", "mask.png", "other.tif")
     before = contents(case)
     for output in ("scan.tif", "other.png"):
         assert "Choose another name" in cli("restore", "scan.png", "--mask", "mask.png", "-o", output, status=1)

@@ -46,7 +46,8 @@ def test_a_stopped_run_resumes_to_the_weights_of_an_unbroken_one(built, tmp_path
 
 def test_a_run_tells_its_length_and_leaves_a_log_previews_and_checkpoints(dataset, vgg16_file):
     options = {"model": "lite", "steps": 24, "perceptual": "vgg16", "perceptual_weights": vgg16_file}
-    assert "This will take about" in cli(*words(dataset, run := dataset / "run", **options))
+    run = dataset / "run"
+    assert "This will take about" in cli(*words(dataset, run, **options))
     assert {"l1", "content", "val_psnr"} <= {row["name"] for row in logged(run)}
     assert any(run.glob("previews/*.png")) and any(run.glob("tensorboard/events*"))
     best = Checkpoint.open(run)

@@ -46,7 +46,7 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         value = os.fspath(value)
     if kind is float and type(value) is int:
         value = float(value)
-    if type(value) is not kind or (kind is float and not math.isfinite(value)):
+    if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
         wanted = {int: "a whole number", float: "a number", str: "text", bool: "true or false"}[kind]
         raise SettingError(f"{field.name} must be {wanted}, not {value!r}.")
     if about["choices"] and value not in about["choices"]:

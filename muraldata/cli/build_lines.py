@@ -28,5 +28,6 @@ def command(raw: str, out: str, **options: Any) -> None:
         )
         return
     sources, target = sum(result.splits.values()), SAMPLES_PER_SOURCE * max(1, result.splits["train"])
-    made = f"{out} has drawings of {count(sources, 'picture')} ({by_split(result.splits)}); {result.processed:,} made or renewed."
+    made = f"{out} has drawings of {count(sources, 'picture')} ({by_split(result.splits)})"
+    made += f"; {result.processed:,} made or renewed."
     finish(made, "augment", out, "--target", str(target), failed=result.failed)

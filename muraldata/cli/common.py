@@ -1,6 +1,7 @@
 """What the commands share: options made from settings, and the way that a command ends."""
 
 import dataclasses
+import inspect
 import os
 import shlex
 from collections.abc import Callable
@@ -45,16 +46,14 @@ def _option(field: dataclasses.Field[Any]) -> Callable[[Command], Command]:
 
 
 def options_from(settings: type[Settings]) -> Callable[[Command], Command]:
-    """One option for each field. A class's own fields come before those that it inherits, and --jobs and the like last."""
+    """One option for each field. A class's own come before inherited ones, and --jobs and the like last."""
 
     def rank(field: dataclasses.Field[Any]) -> tuple[bool, bool, int]:
-        depth, owner = next(
-            (k, c) for k, c in enumerate(settings.__mro__) if field.name in c.__dict__.get("__annotations__", ())
-        )
+        depth, owner = next((k, c) for k, c in enumerate(settings.__mro__) if field.name in inspect.get_annotations(c))
         return field.name != "model", owner.__module__ == Settings.__module__, depth
 
     def decorate(command: Command) -> Command:
-        for field in reversed(sorted(dataclasses.fields(settings), key=rank)):
+        for field in sorted(dataclasses.fields(settings), key=rank)[::-1]:
             command = _option(field)(command)
         return command
 

@@ -25,7 +25,8 @@ def command(image: str, mask: str, lines: str | None, output: str, **options: An
     the drawing, the fill alone, a before-and-after sheet and a record of how it was made.
     """
     result = muraldata.restore(image, mask, output, lines=lines, **options)
-    made = f"Wrote {result.outputs[0] if len(result.outputs) == 1 else count(len(result.outputs), 'picture') + ' in ' + output}."
+    number = len(result.outputs)
+    made = f"Wrote {result.outputs[0]}." if number == 1 else f"Wrote {count(number, 'picture')} in {output}."
     if result.outputs and not lines:
-        made += "\nNext: complete the .lines.png drawing inside the holes, save it under a new name, and pass it with --lines."
+        made += "\nNext: complete the .lines.png drawing inside the holes, and run again with --lines."
     finish(made, failed=result.failed)

@@ -16,5 +16,6 @@ def command(shards: str, **options: Any) -> None:
     The same command resumes a run that was stopped. On a laptop, try --model lite --minutes 10.
     """
     result = muraldata.train(shards, **options)
-    made = f"Trained for {result.steps:,} steps, to a validation PSNR of {result.best_psnr or 0:.2f} dB. Previews are in {result.run / 'previews'}."
+    made = f"Trained for {result.steps:,} steps, to a validation PSNR of {result.best_psnr or 0:.2f} dB."
+    made += f" Previews are in {result.run / 'previews'}."
     finish(made, "evaluate", "--shards", shards, "--checkpoint", result.best)

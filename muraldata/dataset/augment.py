@@ -65,7 +65,7 @@ def _samples(task: ShardTask) -> Iterator[shards.Sample]:
                 image, lines = pyramid.render(random_view(rng, whole.shape, settings), size)
                 image, lines = own(rng, image, lines) if own else (recolour(rng, image, settings.colour), lines)
             else:
-                top, left = fixed_corners(*drawing.shape, size)[variant]
+                top, left = fixed_corners(len(drawing), drawing.shape[1], size)[variant]
                 image, lines = (layer[top : top + size, left : left + size] for layer in (whole, drawing))
             yield shards.Sample(image, lines, sketch_of(image, task.canny), name, variant)
 
@@ -83,8 +83,9 @@ def _usable_sources(manifest: Manifest, size: int) -> dict[str, list[str]]:
         groups = len({source.group for source in manifest.sources.values()})
         empty = " or ".join(split for split in SPLITS if not manifest.names_in(split))
         raise MuralError(
-            f"Too few sources to split: {count(len(manifest.sources), 'picture')} of {count(groups, 'distinct painting')} "
-            f"leave none for {empty}, so add photographs of other paintings and run build-lines again."
+            f"Too few sources to split: {count(len(manifest.sources), 'picture')} of "
+            f"{count(groups, 'distinct painting')} leave none for {empty}, "
+            "so add photographs of other paintings and run build-lines again."
         )
     small = {name for name, source in manifest.sources.items() if min(source.width, source.height) < size}
     manifest.too_small = sorted(small)
@@ -137,7 +138,7 @@ def _plan(manifest: Manifest, given: AugmentSettings) -> list[ShardTask]:
             variants = {name: each + (name in lucky) for name in names}
             per_shard = min(per_shard, max(64, given.target // MIN_SHARDS))
             own = existing_file(given.transforms, "pipeline file").resolve() if given.transforms else None
-            settings = dataclasses.replace(SampleSettings.part_of(given), transforms=own and str(own))
+            settings = dataclasses.replace(SampleSettings.part_of(given), transforms=str(own) if own else None)
             recipe = settings.as_dict() | {"transforms": own and sha256_of(own), "opencv": cv2.__version__}
         else:
             variants = {

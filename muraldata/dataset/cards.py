@@ -54,12 +54,13 @@ def dataset_card(manifest: Manifest, name: str, license: str | None, counts: dic
         "masks": "imported" if settings["masks"]["from_dir"] else settings["masks"]["kind"],
     }
     made["weights"] = Path(made["weights"]).name
+    drawn = "model-labelled (DexiNed), except any that were edited afterwards"
     return Path(__file__).with_name("card.md").read_text().format(
         name=_as_text(name),
         size=settings["augment"]["size"],
         license=_as_text(license or "not stated. Ask the owner of the photographs before you use or share them"),
-        drawings="supplied with the photographs" if settings["imported_lines"] else "model-labelled (DexiNed), except any that were edited afterwards",
-        splits="\n".join(f"| {split} | {len(manifest.names_in(split)):,} | {number:,} |" for split, number in counts.items()),
+        drawings="supplied with the photographs" if settings["imported_lines"] else drawn,
+        splits="\n".join(f"| {split} | {len(manifest.names_in(split)):,} | {n:,} |" for split, n in counts.items()),
         folders="\n".join(f"| `{folder}/` | {meaning} |" for folder, meaning in FOLDERS.items()),
         settings="\n".join(f"| {_as_text(key)} | {_as_text(value)} |" for key, value in made.items()),
     )  # fmt: skip
@@ -127,7 +128,7 @@ def croissant(name: str, license: str | None, index: Path) -> dict[str, Any]:
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": name,
-        "description": "Crops of mural photographs with line drawings, Canny sketches and masks, for line-guided inpainting.",
+        "description": "Crops of murals with line drawings, Canny sketches and masks, for line-guided inpainting.",
         "version": "1.0.0",
         "datePublished": date.today().isoformat(),
         **({"license": license} if license else {}),

@@ -47,29 +47,31 @@ def _write_pairs(indices: range, pairs: Pairs, target: Path) -> list[dict[str, s
     return rows
 
 
-def _claim(target: Path, keys: dict[str, str]) -> None:
-    """Remove our own files of any split that held other samples."""
+def _claim(target: Path, manifest: Manifest, only: str | None) -> dict[str, Pairs]:
+    """The splits that the folder is to hold. Removes our own files of any that held other samples."""
     marker = target / MARKER
     if not marker.exists() and any(not entry.name.startswith(".") for entry in target.iterdir()):
         raise MuralError(f"{target} holds files that muraldata did not write. Choose an empty folder with --to.")
     earlier = json.loads(marker.read_bytes()) if marker.exists() else {}
-    for split in earlier:
-        if earlier[split] != keys.get(split):
+    splits = {split: Pairs(manifest, split) for split in SPLITS if only in (None, split) or split in earlier}
+    for split, pairs in splits.items():
+        if earlier.get(split, pairs.key) != pairs.key:
             for folder in FOLDERS:
                 (target / f"{split}_{folder}.flist").unlink(missing_ok=True)
                 for path in (target / split / folder).glob("*.png"):
                     if _OUR_NAMES.fullmatch(path.name):
                         path.unlink()
-    write_json(marker, keys)
+    write_json(marker, {split: pairs.key for split, pairs in splits.items()})
+    return splits
 
 
 def export(dataset: PathLike = DEFAULT_DATASET, **options: Any) -> dict[str, int]:
     """Write the dataset to the folder `to`, and return the pairs in each split. Options: `ExportSettings`."""
     settings, manifest = ExportSettings.parse(options), Manifest.load(dataset)
-    splits = {split: Pairs(manifest, split) for split in SPLITS if settings.only in (None, split)}
+    manifest.require_shards()
     target, index = Path(str(settings.to)).resolve(), []
     with locked(target):
-        _claim(target, {split: pairs.key for split, pairs in splits.items()})
+        splits = _claim(target, manifest, settings.only)
         missing = sum(
             (len(pairs) - len(list((target / s / "images").glob("*.png")))) * pairs.size**2
             for s, pairs in splits.items()

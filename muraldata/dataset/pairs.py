@@ -67,7 +67,7 @@ class Pairs:
         draw, choice = divmod(draw, len(self.buckets)) if training else (draw, index % len(self.buckets))
         bucket = self.buckets[choice]
         pool = self._pools[bucket]
-        mask = self._banks[bucket].bits("mask", int(pool[draw % len(pool)])).view(np.uint8)
+        mask: np.ndarray = self._banks[bucket].bits("mask", int(pool[draw % len(pool)])).view(np.uint8)
         if training:  # any of the eight symmetries of the square
             mask = cv2.transpose(mask) if turn & 4 else mask
             mask = cv2.flip(mask, turn % 4 - 2) if turn % 4 else mask

@@ -94,7 +94,7 @@ def _deal(new_groups: list[list[str]], counts: Counter[str], total: int) -> list
     if left and not counts["train"]:
         dealt.append((left.pop(max(range(len(left)), key=lambda k: (len(left[k]), k))), "train"))
     for split, share in HELD_OUT_SHARES.items():
-        room, rest = max(1, round(share * total)) - counts[split], []
+        room, rest = max(1, round(share * total)) - counts[split], list[list[str]]()
         for position, members in enumerate(left):
             spare_for_test = split == "val" and not counts["test"] and not rest and position == len(left) - 1
             if len(members) <= room and not (spare_for_test and counts["val"]):
@@ -110,7 +110,7 @@ def _deal(new_groups: list[list[str]], counts: Counter[str], total: int) -> list
 
 
 def split_sources(manifest: Manifest, settings: BuildSettings, own_split: dict[str, str] | None) -> None:
-    """Set each source's group and split. Sources keep the split that they have, unless the seed or the user moves them."""
+    """Set each source's group and split. A source keeps its split, unless the seed or the user moves it."""
     sources = manifest.sources
     groups_key = key_of(settings.group_by, sorted((name, source.image_sha256) for name, source in sources.items()))
     if manifest.keys.get("groups") != groups_key or not all(source.group for source in sources.values()):

@@ -56,7 +56,7 @@ class Judges:
 
     def original(self, pair: Pair) -> tuple[Seen | None, np.ndarray | None]:
         seen = self.lpips.see(pair.image) if self.lpips else None
-        return seen, self.inception.pooled(pair.image) if self.inception else seen and seen.pooled
+        return seen, self.inception.pooled(pair.image) if self.inception else seen.pooled if seen else None
 
     def score(
         self, result: np.ndarray, pair: Pair, original: tuple[Seen | None, np.ndarray | None], seconds: float
@@ -184,7 +184,7 @@ def evaluate(
         compared.append(methods.from_folder(Path(settings.results), wanted))
     judges = _judges(settings, lines, device)
     scored, pictures = _score_all(pairs, crops, compared, judges, settings)
-    scores = {
+    scores: dict[str, Any] = {
         "split": settings.split,
         "size": pairs.size,
         "pairs": len(scored[0]),

@@ -19,7 +19,8 @@ from muraldata.imaging.files import read_image, require_size
 from muraldata.imaging.folders import Partners
 from muraldata.imaging.sheets import with_holes
 from muraldata.lines.settings import LineSettings
-from muraldata.models.checkpoints import Checkpoint, build_model
+from muraldata.models.checkpoints import Checkpoint
+from muraldata.models.inpainter import Inpainter
 from muraldata.restoration.guidance import intact_lines
 
 TELEA_RADIUS_PX = 3
@@ -65,15 +66,9 @@ def from_folder(folder: Path, wanted: Sequence[str]) -> Method:
     return Method(folder.resolve().name, None, lambda pair: None, fill, timed=False)
 
 
-def _gflop(checkpoint: Checkpoint, size: int) -> float:
-    with torch.device("meta"):
-        model = build_model(checkpoint.settings).requires_grad_(False)
-        image, layer = torch.empty(1, 3, size, size), torch.empty(1, 1, size, size)
-    for name, flag in checkpoint.part("model").items():
-        if flag.dtype == torch.bool:  # which parts of the model run
-            setattr(model, name, flag)
-    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
-        model(image, layer, layer)
+def _gflop(model: Inpainter, pair: Pair) -> float:
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):  # it cannot count fused attention
+        model.inpaint([pair.image], [pair.mask], [pair.lines])
     return counter.get_total_flops() / 1e9
 
 
@@ -86,7 +81,7 @@ def from_checkpoint(
         "model": checkpoint.settings.model,
         "sha256": sha256_of(checkpoint.path),
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
-        "gflop": _gflop(checkpoint, pairs.size),
+        "gflop": _gflop(model, pairs.pair(0)),
         "seen_in_training": [n for n in pairs.manifest.names_in(pairs.split) if sources[n].sha256[:12] in trained_on],
     }
     guides: dict[str, Callable[[Pair], np.ndarray]] = {

@@ -45,7 +45,7 @@ def colour_bias(result: np.ndarray, truth: np.ndarray, where: np.ndarray) -> flo
 
 def missed_share(found: np.ndarray, wanted: np.ndarray) -> float:
     """SCAnet Eq. 9: the share of `wanted` pixels with no edge in `found`, and 0 if none are wanted."""
-    return np.count_nonzero(wanted & ~found) / max(np.count_nonzero(wanted), 1)
+    return float(np.count_nonzero(wanted & ~found) / (np.count_nonzero(wanted) or 1))
 
 
 def line_agreement(found: np.ndarray, wanted: np.ndarray, where: np.ndarray) -> float:

@@ -23,7 +23,7 @@ def mean_with_interval(values: np.ndarray, sources: np.ndarray, seed: int) -> di
 
 def fid(ours: np.ndarray, real: np.ndarray) -> float:
     """With covariances A'A and B'B, the trace of the root of their product is the nuclear norm of AB'."""
-    a, b = (np.linalg.qr((x - x.mean(axis=0, dtype=float)) / np.sqrt(len(x) - 1), mode="r") for x in (ours, real))
+    a, b = (np.linalg.qr((x - x.mean(axis=0, dtype=float)) / np.sqrt(len(x) - 1)).R for x in (ours, real))
     shift = ours.mean(axis=0, dtype=float) - real.mean(axis=0, dtype=float)
     return max(0.0, float(shift @ shift + np.square(a).sum() + np.square(b).sum() - 2 * np.linalg.norm(a @ b.T, "nuc")))
 

@@ -10,9 +10,10 @@ from muraldata.base.errors import MuralError
 
 MAX_PIXELS = 1_000_000_000
 # A file with one of these suffixes is meant as a picture, so failing to read it is an error.
-PICTURE_SUFFIXES = frozenset(
-    [".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif", ".heic", ".heif", ".avif", ".jp2", ".jxl", ".psd", ".dng", ".cr2", ".cr3", ".nef", ".arw"]
-)
+PICTURE_SUFFIXES = frozenset({
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif",
+    ".heic", ".heif", ".avif", ".jp2", ".jxl", ".psd", ".dng", ".cr2", ".cr3", ".nef", ".arw",
+})  # fmt: skip
 _CLUTTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"})
 
 
@@ -28,7 +29,7 @@ def list_files(folder: Path, leave_out: Callable[[Path], bool] = lambda _: False
     def unreadable(error: OSError) -> None:
         raise error
 
-    found, seen = [], set()
+    found, seen = [], set[Path]()
     for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         here = Path(parent)
         if (real := here.resolve()) in seen or (seen and leave_out(real)):

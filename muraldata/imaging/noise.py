@@ -9,8 +9,8 @@ def fractal_noise(
 ) -> np.ndarray:
     """Zero-mean, unit-variance noise with features from `cell_px` (rows, columns) down to two pixels."""
     height, width = shape
-    field, weight = np.zeros((1, 1), np.float32), 1.0
-    cell_y, cell_x = cell_px
+    field: np.ndarray = np.zeros((1, 1), np.float32)
+    weight, (cell_y, cell_x) = 1.0, cell_px
     while True:  # each octave is added at its own resolution, so the whole costs little more than the finest
         rows, columns = min(height, int(height / cell_y) + 2), min(width, int(width / cell_x) + 2)
         field = cv2.resize(field, (columns, rows), interpolation=cv2.INTER_CUBIC)

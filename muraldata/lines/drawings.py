@@ -15,7 +15,7 @@ MIN_CONTRAST = 40  # anything fainter is paper texture or JPEG noise
 
 
 def _digest(lines: np.ndarray) -> str:
-    return hashlib.sha256(np.packbits(lines, axis=1)).hexdigest()
+    return hashlib.sha256(np.packbits(lines, axis=1).tobytes()).hexdigest()
 
 
 def _as_written(layer: Layer) -> np.ndarray | None:

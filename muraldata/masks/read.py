@@ -28,7 +28,7 @@ def _marks(layer: Layer, path: PathLike) -> tuple[np.ndarray, str]:
     if layer.opaque is not None and not (layer.opaque.mean() > 0.5 and layer.is_black_and_white_where_opaque()):
         return layer.opaque, "strokes on transparency"
     if layer.values.dtype.kind != "f" and layer.values.max() < NOISE and not layer.lossy:
-        return layer.values.any(axis=2), "labels above 0"
+        return layer.values.max(axis=2) > 0, "labels above 0"
     level, how = _distance_from_background(layer)
     counts = cv2.calcHist([np.ascontiguousarray(level)], [0], None, [256], [0, 256]).ravel()
     used = np.flatnonzero(counts)
@@ -61,7 +61,7 @@ def resized_mask(mask: np.ndarray, size: int) -> np.ndarray:
         return mask
     method = cv2.INTER_AREA if min(mask.shape) >= size else cv2.INTER_LINEAR
     coverage = cv2.resize(mask.astype(np.float32), (size, size), interpolation=method)
-    coverage += 0.01 * cv2.GaussianBlur(coverage, (0, 0), 2)  # breaks ties in favour of the hole's inside
+    coverage = coverage + 0.01 * cv2.GaussianBlur(coverage, (0, 0), 2)  # breaks ties in favour of the hole's inside
     holes = np.zeros(size * size, bool)
     if number := int(np.count_nonzero(mask) / mask.size * size * size):
         holes[np.argpartition(coverage.ravel(), -number)[-number:]] = True

@@ -73,4 +73,4 @@ class Checkpoint:
     def model(self, device: torch.device) -> Inpainter:
         model = build_model(self.settings)
         load_into(model, self.part("model"), self.path, self.settings.model)
-        return channels_last(model, device).eval()
+        return channels_last(model, device).eval().requires_grad_(False)

@@ -23,7 +23,7 @@ def hole_share_histogram(shares: dict[str, np.ndarray]) -> bytes:
     figure = Figure((10, 2.6), layout="tight")
     axes = figure.add_subplot(xlabel="hole share (%)", ylabel="masks", xlim=(0, 60))
     for number, values in enumerate(shares.values()):
-        axes.hist(100 * values, np.arange(10 * number, 10 * number + 11), color=_COLOURS[2 + number % 2], rwidth=0.9)
+        axes.hist(100 * values, range(10 * number, 10 * number + 11), color=_COLOURS[2 + number % 2], rwidth=0.9)
     return _png(figure)
 
 

@@ -42,7 +42,7 @@ def intact_lines(
 
 def _adds_only_the_holes(drawing: np.ndarray, mask: np.ndarray) -> bool:
     elsewhere = ~cv2.dilate(mask.view(np.uint8), np.ones((2 * OVERSHOOT_PX + 1,) * 2, np.uint8)).view(bool)
-    return np.count_nonzero(drawing & elsewhere) <= 0.1 * np.count_nonzero(drawing)
+    return bool(np.count_nonzero(drawing & elsewhere) <= 0.1 * np.count_nonzero(drawing))
 
 
 def guide_for(

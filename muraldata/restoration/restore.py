@@ -1,6 +1,7 @@
 """`restore`: fill the damage in a scan, and keep a record that tells the invented from the original."""
 
 import dataclasses
+import json
 from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -28,6 +29,7 @@ from muraldata.restoration.guidance import guide_for, widened
 from muraldata.restoration.scan import SAVE_OPTIONS, Scan
 from muraldata.restoration.settings import RestoreSettings
 
+NOTE = "The pixels that are white in the mask were invented by a model. They are not evidence of the original."
 SHEET_PX = 900
 FRINGE_PX = 2  # the edge of a loss is blurred or stained, so the model does not take its colours from there
 
@@ -56,6 +58,15 @@ class Case:
         return {"result": self.output} | {name: self.output.with_suffix(ending) for name, ending in endings.items()}
 
 
+def _is_ours_to_replace(record: Path, output: Path) -> bool:
+    """False for someone else's file, and for the record of another result that still exists."""
+    try:
+        described = record.with_name(json.loads(record.read_bytes())["outputs"]["result"]["file"])
+    except (ValueError, LookupError, TypeError):
+        return False
+    return described == output or not described.exists()
+
+
 def _protect_inputs(case: Case) -> None:
     if case.output.suffix.lower() not in SAVE_OPTIONS:
         raise SettingError(
@@ -66,6 +77,8 @@ def _protect_inputs(case: Case) -> None:
             raise MuralError(f"There is no {name} file at {source}.")
         if any(path.exists() and path.samefile(source) for path in case.written.values()):
             raise MuralError(f"That output would overwrite {source}. Choose another name with -o.")
+    if (record := case.written["record"]).exists() and not _is_ours_to_replace(record, case.output):
+        raise MuralError(f"The record of this result would replace {record}. Choose another name with -o.")
     if is_edited(drawing := case.written["lines"]):
         raise MuralError(
             f"{drawing} has been edited and would be lost. Pass it with --lines, or choose another name with -o."
@@ -106,7 +119,10 @@ def _restore_one(case: Case, checkpoint: Checkpoint, model: Inpainter, settings:
     before = fitted(image, SHEET_PX).copy()
     line_settings = dataclasses.replace(checkpoint.lines, weights=settings.weights or checkpoint.lines.weights)
     guide, guide_origin = guide_for(image, mask, drawing, model.guide, line_settings, settings.device, settings.jobs)
+    fringe = hidden & ~mask
+    original = image[fringe]
     fill_holes(model, image, hidden, guide, settings.jobs)
+    image[fringe] = original
     scan.set_fill(image, mask)
 
     writers = [
@@ -116,12 +132,9 @@ def _restore_one(case: Case, checkpoint: Checkpoint, model: Inpainter, settings:
         lambda: write_drawing(files["lines"], guide),
     ]
     list(parallel_map(lambda write: write(), writers, settings.jobs, threads=True))
-    del image
-    write_image(
-        files["sheet"], sheet([[before, mask, scan.srgb()]], ["before", "filled in", "after"], max(before.shape))
-    )
+    write_image(files["sheet"], sheet([[before, mask, image]], ["before", "filled in", "after"], SHEET_PX))
     record = {
-        "note": "The pixels that are white in the mask were invented by a model. They are not evidence of the original.",
+        "note": NOTE,
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
         "inputs": {name: _hashed(path) for name, path in case.inputs.items()},
         "outputs": {name: _hashed(path) for name, path in files.items() if name != "record"},

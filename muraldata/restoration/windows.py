@@ -35,7 +35,7 @@ def _cover(depth: np.ndarray, top: int, left: int) -> tuple[list[tuple[Box, int]
     holes = depth >= 0
     if not holes.any():
         return [], 0
-    occupied = [holes.any(axis=1), holes.any(axis=0)]
+    occupied = [holes.max(axis=1), holes.max(axis=0)]
     (r0, r1), (c0, c1) = ((int(line.argmax()), len(line) - int(line[::-1].argmax())) for line in occupied)
     depth, top, left, occupied = depth[r0:r1, c0:c1], top + r0, left + c0, [occupied[0][r0:r1], occupied[1][c0:c1]]
     margin = FAR_PX if depth.max() > 2.5 else NEAR_PX

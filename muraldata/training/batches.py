@@ -38,14 +38,12 @@ def roughen(rng: np.random.Generator, lines: np.ndarray, mask: np.ndarray) -> tu
     if kind < 0.08:
         lines = np.zeros_like(lines)
     elif kind < 0.2:  # nobody completed the drawing: nothing in the holes, nor on their rims
-        lines = lines & ~cv2.dilate(mask.view(np.uint8), np.ones((int(rng.choice([1, 3, 5])),) * 2, np.uint8)).view(
-            bool
-        )
+        rim = np.ones((int(rng.choice([1, 3, 5])),) * 2, np.uint8)
+        lines = lines & (cv2.dilate(mask.view(np.uint8), rim) == 0)
     elif kind < 0.3:
-        lines = lines & cv2.resize((fractal_noise(rng, (8, 8), (2, 2)) > -0.3).view(np.uint8), lines.shape[::-1]).view(
-            bool
-        )
-    guide = lines.view(np.uint8)
+        kept = fractal_noise(rng, (8, 8), (2, 2)) > -0.3
+        lines = lines & (cv2.resize(kept.view(np.uint8), lines.shape[::-1]) > 0)
+    guide: np.ndarray = lines.view(np.uint8)
     if rng.random() < 0.12:
         shift = np.column_stack([np.eye(2), rng.integers(-2, 3, 2)])
         guide = np.where(mask, cv2.warpAffine(guide, shift, guide.shape[::-1], flags=cv2.INTER_NEAREST), guide)

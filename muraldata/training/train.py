@@ -103,7 +103,8 @@ def _announce(loop: Loop) -> None:
     left = budget.seconds_left(at)
     log.info(
         "%s %s on %s in %s.%s%s",
-        f"Resuming at step {at.step:,}:" if at.step else "Training", learner.recipe.settings.model, learner.device, loop.run,
+        f"Resuming at step {at.step:,}:" if at.step else "Training", learner.recipe.settings.model,
+        learner.device, loop.run,
         "" if left is None else f" This will take about {duration(left)}.",
         " For a shorter run, stop it and give --minutes, or use --model lite." if (left or 0) > 6 * 3600 else "",
     )  # fmt: skip

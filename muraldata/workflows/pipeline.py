@@ -52,7 +52,7 @@ def read_pipeline(path: Path) -> tuple[dict[str, str], dict[str, dict[str, Any]]
                     "from_dir" if key == "from" else key.replace("-", "_"): v for key, v in content[step].items()
                 }
                 settings.parse(steps[step])
-        folders = {key: content[key] for key in ("raw", "dataset") if key in content}
+        folders: dict[str, str] = {key: content[key] for key in ("raw", "dataset") if key in content}
         if not steps or not all(isinstance(folder, str) for folder in folders.values()):
             raise SettingError(
                 "It needs at least one step, such as [build-lines], and `raw` and `dataset` must be text."

@@ -1,0 +1,63 @@
+"""Making and reading datasets, beside the plain ways to do so."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from measuring import HERE, call, command, fresh, paintings, python, row
+
+import muraldata
+from muraldata.base.devices import using_cores
+from muraldata.dataset.manifest import Manifest
+
+
+def lines(work: Path, device: str) -> None:
+    from kornia.models.dexined import DexiNed
+
+    number, weights = 120 if device == "cpu" else 2000, work / "dexined.pth"
+    raw, out, size = paintings(work, number, 512), work / "out", f"{number:,} pictures of 512 px"
+    torch.save(DexiNed(pretrained=False).state_dict(), weights)  # the time does not depend on their values
+    plain = python(HERE / "plain_lines.py", raw, fresh(out), weights, device)
+    row("`build-lines`", size, command("build-lines", raw, fresh(out), "--device", device), plain)
+    published = command("build-lines", raw, fresh(out), "--device", device, "--weights", weights)
+    row("`build-lines`, published network", size, published, plain)
+
+
+def augment(work: Path, device: str) -> None:
+    out = fresh(work / "out")
+    muraldata.build_lines(paintings(work, 200, 720), out, device=device)
+    names = Manifest.load(out).names_in("train")
+    for size in (512, 256):
+        plain = python(HERE / "plain_augment.py", out, fresh(work / "plain"), 48, size, *names)
+        fresh(work / "plain"), fresh(out / "shards")
+        ours = command("augment", out, "--target", 48 * len(names), "--size", size)
+        row(f"`augment --size {size}`", f"{48 * len(names):,} samples", ours, plain)
+
+
+def loader(work: Path, device: str) -> None:
+    out, number = fresh(work / "out"), 1000
+    muraldata.build_lines(paintings(work, 24, 720), out, device=device)
+    muraldata.augment(out, target=number)
+    muraldata.export(out, to=fresh(work / "export"), only="train")
+    samples, order = muraldata.ShardDataset(out), np.random.default_rng(0).permutation(number).tolist()
+    folders = ("images", "lines", "edges", "masks")
+    files = list(
+        zip(*((work / f"export/train_{name}.flist").read_text().splitlines() for name in folders), strict=True)
+    )
+
+    def from_png(index: int) -> list[torch.Tensor]:
+        image = torch.from_numpy(cv2.imread(files[index][0], cv2.IMREAD_COLOR_RGB)).permute(2, 0, 1).contiguous()
+        return [image, *(torch.from_numpy(cv2.imread(file, cv2.IMREAD_GRAYSCALE) > 127) for file in files[index][1:])]
+
+    with using_cores(1):
+        ours, plain = (call(lambda get=get: all(map(len, map(get, order)))) for get in (samples.__getitem__, from_png))
+    row("`ShardDataset`, shuffled, one core", f"{number:,} samples", ours, plain)
+    path = str(min(paintings(work, 24, 720).iterdir()))
+    row(
+        "`read_image`",
+        "a 720 px JPEG",
+        call(lambda: muraldata.read_image(path), 21),
+        call(lambda: cv2.imread(path), 21),
+    )
+    row("`paint`", "512 px", call(lambda: muraldata.paint(0)))
