@@ -43,7 +43,7 @@ def test_16_bits_give_the_pixels_of_8(tmp_path, name):
 @pytest.mark.parametrize(("profile", "tolerance"), [("p3", 1), ("cmyk", 6)])
 def test_icc_profiles_are_converted_to_srgb(tmp_path, profile, tolerance):
     image = pyvips.Image.new_from_array(PICTURE, interpretation="srgb")
-    image.icc_transform(profile, input_profile="srgb").write_to_file(tmp_path / "a.tif")
+    image.icc_transform(profile, input_profile="srgb", black_point_compensation=True).write_to_file(tmp_path / "a.tif")
     assert distance(read_image(tmp_path / "a.tif"), PICTURE) < tolerance
 
 

@@ -40,7 +40,7 @@ SCANS = {
     "grey.tif": lambda image: image.colourspace("b-w"),
     "deep.png": lambda image: (image * 256 + 77).cast("ushort").copy(interpretation="rgb16"),
     "p3.tif": lambda image: image.icc_transform("p3", input_profile="srgb", depth=16),
-    "cmyk.tif": lambda image: image.icc_transform("cmyk", input_profile="srgb"),
+    "cmyk.tif": lambda image: image.icc_transform("cmyk", input_profile="srgb", black_point_compensation=True),
 }
 
 

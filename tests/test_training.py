@@ -99,7 +99,7 @@ def test_two_ranks_learn_what_one_learns_from_the_same_batches(built, tmp_path):
     options = {"model": "scanet", "steps": 2, "precision": "fp32", "edge_weight": 0, "learning_rate": 0}
     options |= {"discriminator_rate": 0}  # so that Adam's first moments are the averaged gradients at equal weights
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    command = [*torchrun, "--nproc-per-node=2", "-m", "muraldata", *words(built, tmp_path / "two", **options)]
+    command = [*torchrun, "--nproc-per-node=2", "-m", "--", "muraldata", *words(built, tmp_path / "two", **options)]
     subprocess.run(command, check=True, timeout=240)
     cli(*words(built, tmp_path / "one", **options))
     two, one = (weights(tmp_path / run, "optimiser0") for run in ("two", "one"))

@@ -1,5 +1,6 @@
 """The HDF5 files. docs/format.md describes them for readers with h5py alone."""
 
+import io
 import math
 import os
 import re
@@ -18,6 +19,7 @@ from muraldata.base.files import atomic, sha256_of
 from muraldata.dataset.manifest import FORMAT_VERSION, Manifest, Shard
 from muraldata.imaging.files import encode
 
+ROWS_AT_ONCE = 8  # a call to h5py costs as much as making half a sample
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95)
 _OUR_NAMES = re.compile(r"(train-\d+|val-\d+|test-\d+|masks-\d+-\d+)-[0-9a-f]{16}\.h5")
 
@@ -36,17 +38,32 @@ def sample_bytes(size: int, codec: str) -> int:
     return size * size * (3 if codec == "raw" else 1) + 2 * size * math.ceil(size / 8) + 200
 
 
+class _FailsLater(io.FileIO):
+    """Holds back a write error, such as a full disk, since HDF5 cannot close a file cleanly after one."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data)
+        try:
+            while left and not self.error:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.error = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.error else super().truncate(size)
+
+
 @contextmanager
 def _writing(path: Path, **attributes: Any) -> Iterator[h5py.File]:
-    # Built in memory and written by Python, which reports a full disk as one clean OSError; HDF5 does not.
-    with (
-        atomic(path) as partial,
-        h5py.File(partial.name, "w", driver="core", backing_store=False, block_size=1 << 24) as file,
-    ):
-        file.attrs.update(format_version=FORMAT_VERSION, **attributes)
-        yield file
-        file.flush()
-        partial.write_bytes(file.id.get_file_image())
+    with atomic(path) as partial, _FailsLater(partial, "w+") as stream:
+        with h5py.File(stream, "w") as file:
+            file.attrs.update(format_version=FORMAT_VERSION, **attributes)
+            yield file
+        if stream.error:
+            raise stream.error
 
 
 def _add_text(file: h5py.File, name: str, texts: Iterable[str]) -> None:
@@ -55,14 +72,17 @@ def _add_text(file: h5py.File, name: str, texts: Iterable[str]) -> None:
 
 def write_samples(path: Path, samples: Iterable[Sample], count: int, size: int, codec: str) -> None:
     layers = np.empty((2, count, size, math.ceil(size / 8)), np.uint8)
-    sources, variants, jpegs = [], [], []
+    sources, variants, jpegs, waiting = [], [], [], []
     with _writing(path, size=size, codec=codec) as file:
         images = file.create_dataset("image", (count, size, size, 3), "u1") if codec == "raw" else None
         for row, sample in enumerate(samples):
             if images is None:
                 jpegs.append(encode(sample.image, ".jpg", _JPEG))
             else:
-                images.write_direct(np.ascontiguousarray(sample.image), dest_sel=row)
+                waiting.append(sample.image)
+                if len(waiting) == ROWS_AT_ONCE or row + 1 == count:
+                    images[row + 1 - len(waiting) : row + 1] = np.stack(waiting)
+                    waiting.clear()
             layers[0, row], layers[1, row] = np.packbits(sample.lines, axis=1), np.packbits(sample.sketch, axis=1)
             sources.append(sample.source)
             variants.append(sample.variant)

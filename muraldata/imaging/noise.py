@@ -14,7 +14,7 @@ def fractal_noise(
     while True:  # each octave is added at its own resolution, so the whole costs little more than the finest
         rows, columns = min(height, int(height / cell_y) + 2), min(width, int(width / cell_x) + 2)
         field = cv2.resize(field, (columns, rows), interpolation=cv2.INTER_CUBIC)
-        field += weight * rng.standard_normal((rows, columns), dtype=np.float32)
+        field = field + weight * rng.standard_normal((rows, columns), dtype=np.float32)
         cell_y, cell_x, weight = cell_y / 2, cell_x / 2, weight * roughness
         if min(cell_y, cell_x) < 2:
             break
@@ -33,4 +33,4 @@ def wander(
 
 def fixed_point(path: np.ndarray) -> np.ndarray:
     """x + iy as the integer pairs that OpenCV draws with `shift=4`."""
-    return np.rint(np.stack([path.real, path.imag], axis=-1) * 16).astype(np.int32)
+    return np.rint((path * 16).view(float).reshape(*path.shape, 2)).astype(np.int32)

@@ -26,6 +26,13 @@ def _as_written(layer: Layer) -> np.ndarray | None:
     return lines if layer.note == _digest(lines) and not layer.values[lines].any() else None
 
 
+def _is_paper_with_strokes(grey: np.ndarray, paper: float, ink: float) -> bool:
+    tinted = (grey < paper - MIN_CONTRAST) & (grey > ink + MIN_CONTRAST / 2)
+    washes = cv2.erode(tinted.view(np.uint8), np.ones((7, 7), np.uint8))  # too wide to be strokes
+    blank = np.abs(grey - np.float32(paper)) < 24
+    return bool(paper > 165 and blank.mean() > 0.45 and (grey > paper + 40).mean() < 0.02 and washes.mean() < 0.05)
+
+
 def _strokes(layer: Layer, path: PathLike) -> np.ndarray:
     values = layer.as_bytes()
     if layer.opaque is not None:
@@ -38,8 +45,8 @@ def _strokes(layer: Layer, path: PathLike) -> np.ndarray:
         grey = 255 - values.max(axis=2)
     sample = grey[:: 1 + grey.shape[0] // 1024, :: 1 + grey.shape[1] // 1024]
     paper, ink = float(np.median(sample)), float(grey.min())
-    if (np.abs(sample - np.float32(paper)) < 24).mean() < 0.45:
-        raise PictureError(path, "it has no even background, so it looks like a photograph and not a line drawing")
+    if not _is_paper_with_strokes(sample, paper, ink):
+        raise PictureError(path, "it has no even, plain background, so it looks like a photograph and not a drawing")
     return grey < min((paper + ink) / 2, paper - MIN_CONTRAST)
 
 

@@ -5,6 +5,7 @@ import itertools
 import math
 import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import cv2
 import numpy as np
 import torch
 
-from muraldata.base.devices import channels_last, computing_in, map_on_cores, pick_device
+from muraldata.base.devices import channels_last, computing_in, fast_dtype, map_on_cores, pick_device
 from muraldata.base.files import stamp_of
 from muraldata.base.weights import load_into, read_tensors
 from muraldata.imaging.layers import resized, resized_strokes
@@ -28,6 +29,7 @@ _loading, _on_gpu = threading.Lock(), threading.Lock()
 class LineNetwork:
     module: torch.nn.Module  # RGB in 0-255 to logits
     device: torch.device
+    dtype: torch.dtype
     margin_px: int
     window_px: int = 1024
 
@@ -37,10 +39,8 @@ class LineNetwork:
         height, width = windows[0].shape[:2]
         padded = [cv2.copyMakeBorder(w, 0, -height % 16, 0, -width % 16, cv2.BORDER_REFLECT_101) for w in windows]
         batch = torch.from_numpy(np.stack(padded)).permute(0, 3, 1, 2)
-        if self.device.type == "cpu":
-            return self.module(batch.float())[:, 0, :height, :width].numpy()
         # One batch at a time holds GPU memory, while the other threads decode and write.
-        with _on_gpu, computing_in(torch.float16, self.device):
+        with _on_gpu if self.device.type == "cuda" else nullcontext(), computing_in(self.dtype, self.device):
             logits = self.module(batch.to(self.device).float())[:, 0, :height, :width]
         return logits.float().cpu().numpy()
 
@@ -51,12 +51,14 @@ def _load(path: Path, stamp: str, device: torch.device) -> LineNetwork:
     module: torch.nn.Module
     if "stem.0.0.weight" in tensors:
         load_into(network := slim.SlimDexiNed(), tensors, path, "the bundled DexiNed")
-        module, margin_px = network.fold_norms(), slim.REACH_PX
+        module, dtype, margin_px = network.fold_norms(), fast_dtype(device), slim.REACH_PX
     else:
         from muraldata.lines import published
 
-        module, margin_px = published.load(tensors, path, device), published.MARGIN_PX
-    return LineNetwork(channels_last(module, device), device, margin_px)
+        module, dtype, margin_px = published.load(tensors, path, device), torch.float32, published.MARGIN_PX
+    return LineNetwork(
+        channels_last(module, device), device, torch.float16 if device.type == "cuda" else dtype, margin_px
+    )
 
 
 def load_network(settings: LineSettings, device: str | None) -> LineNetwork:
