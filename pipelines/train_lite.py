@@ -22,7 +22,8 @@ from muraldata.imaging.layers import resized
 from muraldata.models.checkpoints import Checkpoint, save_checkpoint
 
 SIDE_PX, VIEWS, PAINTINGS, SYNTHETIC_SHARE = 256, 2400, 40, 0.12
-TRAINING = {"model": "lite", "one_stage": True, "content_weight": 0.4, "learning_rate": 1.5e-3, "batch_size": 8}
+PIXEL_STAGE = {"steps": 5000, "batch_size": 16, "perceptual": "none"}
+TEXTURE_STAGE = {"steps": 1200, "batch_size": 8, "one_stage": True, "content_weight": 0.2, "learning_rate": 7e-4}
 
 
 def view(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
@@ -66,17 +67,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("dataset", "checkpoint", "more_pictures", "work", "weights"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--steps", type=int, default=6000)
     arguments = parser.parse_args()
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("muraldata").setLevel(logging.INFO)
 
     manifest, more = Manifest.load(arguments.dataset), sorted(arguments.more_pictures.iterdir())
     pictures = [manifest.path("images", name) for name in manifest.names_in("train")] + more
     views = build_views(pictures, arguments.work)
-    run = muraldata.train(views, init_from=arguments.checkpoint, steps=arguments.steps, **TRAINING)
+    weights = arguments.checkpoint
+    for stage in (PIXEL_STAGE, TEXTURE_STAGE):
+        weights = muraldata.train(views, model="lite", init_from=weights, **stage).last
     # `evaluate` warns of a leak by the hashes of the photographs, so those replace the views' own.
     seen = Checkpoint.open(arguments.checkpoint).training["trained_on"] + [sha256_of(path)[:12] for path in more]
-    last = Checkpoint.open(run.last)
+    last = Checkpoint.open(weights)
     training = last.training | {"trained_on": sorted(seen)}
     save_checkpoint(arguments.weights, {"model": last.part("model")}, last.settings, last.lines, training)
 

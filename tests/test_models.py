@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from muraldata.models.checkpoints import build_model
 from muraldata.models.discriminators import patch_gan
-from muraldata.models.lite import pyramid_fill
+from muraldata.models.fills import pyramid_fill, spread_within_lines
 from muraldata.models.scanet import sca, scap
 from muraldata.models.settings import ModelSettings
 
@@ -141,3 +141,11 @@ def test_the_pyramid_fill_keeps_known_pixels_and_a_flat_colour():
     torch.testing.assert_close(filled * (1 - mask), image * (1 - mask))
     flat = pyramid_fill(torch.cat([0.3 * (1 - mask).expand_as(image), 1 - mask], dim=1))
     torch.testing.assert_close(flat, torch.full_like(flat, 0.3))
+
+
+def test_colour_spreads_up_to_a_line_and_not_across_it():
+    weighted, lines = torch.zeros(1, 4, 30, 30), torch.zeros(1, 1, 30, 30)
+    weighted[0, :, :, 0], weighted[0, 3, :, 29], lines[..., 18:20] = 1, 1, 1  # white on the left, black on the right
+    spread = spread_within_lines(weighted, lines)[0]
+    grey = spread[0] / spread[3]
+    assert grey[:, :18].min() > 0.95 and grey[:, 20:].max() < 0.05

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import pyvips
 from helpers import CPU, DATA, box_mask, cli, contents, needs_data, save
+from PIL import Image
 
 from muraldata import paint, read_image, restore, train
 from muraldata.evaluation.metrics import psnr
@@ -15,6 +16,7 @@ from muraldata.masks.generate import flaking
 from muraldata.masks.read import read_mask
 from muraldata.models.checkpoints import Checkpoint
 from muraldata.restoration.filling import fill_holes
+from muraldata.restoration.guidance import widened
 from muraldata.restoration.windows import hole_depth, plan_windows
 
 PAINTING, LINES = paint(77, 150, 203)
@@ -58,6 +60,21 @@ def test_only_the_holes_change_and_depth_profile_and_resolution_stay(case, name)
         assert after.get("icc-profile-data") == before.get("icc-profile-data")
     ours, truth = read_image("new-" + name), read_image("true-" + name)
     assert psnr(ours, truth, MASK) > 17 and np.abs(ours[MASK].mean(axis=0) - truth[MASK].mean(axis=0)).max() < 12
+
+
+def test_a_scan_that_is_turned_by_its_exif_tag_comes_back_upright(case):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    save(case / "turned.jpg", np.rot90(DAMAGED), exif=exif)
+    for output in ("a.png", "b.tif"):
+        restore("turned.jpg", "mask.png", output)
+        assert np.array_equal(read_image(output)[~MASK], read_image("turned.jpg")[~MASK])
+
+
+@pytest.mark.parametrize("radius", [1, 8, 9, 30])
+def test_dilating_grows_a_mask_by_its_radius(radius):
+    grown = widened(box_mask((99, 99), (49, 49, 1, 1)), radius)
+    assert grown[49].sum() == grown[:, 49].sum() == 2 * radius + 1
 
 
 def test_the_record_tells_the_invented_from_the_original(case):

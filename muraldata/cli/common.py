@@ -40,7 +40,7 @@ def _option(field: dataclasses.Field[Any]) -> Callable[[Command], Command]:
         type=accepts,
         default=field.default,
         show_default=True,
-        metavar=metavar,
+        metavar=None if about["choices"] else metavar,
         help=about["help"],
     )
 

@@ -1,6 +1,6 @@
-"""A compact restorer: a fill that needs no learning, corrected by a small U-Net that follows the lines.
+"""A compact restorer: two fills that need no learning, mixed and corrected by a small U-Net that follows the lines.
 
-Starting from the fill gives the right colours from the first step. There is no normalisation over space,
+Starting from the fills gives the right colours from the first step. There is no normalisation over space,
 so neighbouring windows of a large scan keep one tone.
 """
 
@@ -8,22 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from muraldata.models.fills import pyramid_fill, spread_within_lines
 from muraldata.models.inpainter import Inpainter
 from muraldata.models.settings import ModelSettings
 
 WIDTHS = (32, 64, 96, 128)  # at 1/2, 1/4, 1/8 and 1/16 size
 HEADS = 4
-
-
-def pyramid_fill(weighted: Tensor) -> Tensor:
-    """Push-pull: colours from N x 4 x H x W of (colour x weight, weight); each gap takes the next coarser level's."""
-    colour, weight = weighted[:, :3], weighted[:, 3:]
-    if max(weighted.shape[-2:]) == 1:
-        return (colour + 0.5e-6) / (weight + 1e-6)
-    coarser = pyramid_fill(F.avg_pool2d(weighted, 2, ceil_mode=True))
-    coarser = F.interpolate(coarser, scale_factor=2.0, mode="bilinear")[..., : weight.shape[2], : weight.shape[3]]
-    trust = (2 * weight).clamp(max=1)
-    return torch.lerp(coarser, colour / weight.clamp(min=1e-6), trust)
+FAINTEST = 1e-15  # where less weight than this arrives along the lines, the pyramid fill takes over
 
 
 def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
@@ -62,15 +53,16 @@ class Lite(Inpainter):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__()
         w2, w4, w8, w16 = WIDTHS
+        self.first, self.from_regions = nn.Conv2d(8, w2, 4, 2, 1), _conv(4, w2)
         self.encoder = nn.ModuleList([
-            nn.Sequential(nn.Conv2d(8, w2, 4, 2, 1), nn.ReLU(inplace=True), _conv(w2, w2)),
+            nn.Sequential(nn.ReLU(inplace=True), _conv(w2, w2)),
             nn.Sequential(_conv(w2, w4, 2), Residual(w4)),
             nn.Sequential(_conv(w4, w8, 2), Residual(w8)),
             nn.Sequential(_conv(w8, w16, 2), Residual(w16), Attention(w16), Residual(w16)),
         ])  # fmt: skip
         self.narrow = nn.ModuleList(nn.Conv2d(wide, narrow, 1) for wide, narrow in ((w16, w8), (w8, w4), (w4, w2)))
         self.decoder = nn.ModuleList([nn.Sequential(Residual(w8), Residual(w8)), Residual(w4), Residual(w2)])
-        self.last = _conv(w2, 12)
+        self.last = _conv(w2, 16)
         for parameter in self.last.parameters():
             nn.init.zeros_(parameter)
 
@@ -81,10 +73,17 @@ class Lite(Inpainter):
             start = pyramid_fill(weighted)
             # The detail is given apart from the colour, so that the network need not learn to subtract the two.
             detail = start - F.interpolate(F.avg_pool2d(start, 8), scale_factor=8.0, mode="bilinear")
-        x = torch.cat([4 * start - 2, 8 * detail, 2 * mask - 1, 2 * guide], dim=1)
-        x, features = x.contiguous(memory_format=torch.channels_last), []
+            spread = spread_within_lines(F.avg_pool2d(weighted, 2), F.max_pool2d(guide, 2))
+            nearness = spread[:, 3:] + FAINTEST
+            to_region = (spread[:, :3] - spread[:, 3:] * F.avg_pool2d(start, 2)) / nearness
+        fine, coarse = (
+            torch.cat(layers, dim=1).contiguous(memory_format=torch.channels_last)
+            for layers in ([4 * start - 2, 8 * detail, 2 * mask - 1, 2 * guide], [8 * to_region, nearness.log() / 10])
+        )
+        x, features = self.first(fine) + self.from_regions(coarse), []
         for stage in self.encoder:
             features.append(x := stage(x))
         for narrow, stage, skip in zip(self.narrow, self.decoder, features[-2::-1], strict=True):
             x = stage(skip + F.interpolate(narrow(x), scale_factor=2.0))
-        return start + 0.25 * F.pixel_shuffle(self.last(x), 2).float()
+        correction, trust = F.pixel_shuffle(self.last(x), 2).float().split([3, 1], dim=1)
+        return start + (0.7 + trust) * F.interpolate(to_region, scale_factor=2.0, mode="bilinear") + 0.25 * correction

@@ -9,8 +9,8 @@ from muraldata.imaging.tiles import tiles
 from muraldata.lines.canny import sketch_of
 from muraldata.lines.extract import extract_lines, load_network
 from muraldata.lines.settings import LineSettings
+from muraldata.models.fills import pyramid_fill
 from muraldata.models.inpainter import as_batch
-from muraldata.models.lite import pyramid_fill
 from muraldata.restoration.windows import hole_depth, plan_windows
 
 RIM_PX = 2
@@ -21,6 +21,8 @@ OVERSHOOT_PX = 12  # how far a painter's strokes may run past a hole and still c
 def widened(mask: np.ndarray, radius_px: int) -> np.ndarray:
     if not radius_px:
         return mask
+    if radius_px > 8:  # a dilation's cost grows with the disc's area
+        return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= radius_px
     rows, columns = np.ogrid[-radius_px : radius_px + 1, -radius_px : radius_px + 1]
     return cv2.dilate(mask.view(np.uint8), (rows**2 + columns**2 <= radius_px**2 + 1).view(np.uint8)).view(bool)
 

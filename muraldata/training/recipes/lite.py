@@ -11,12 +11,12 @@ from muraldata.training.batches import Batch
 from muraldata.training.muon import muon_and_adam
 from muraldata.training.recipes.recipe import Recipe, Stage, Terms
 
-TEXTURE_LAYERS = ("relu1_2", "relu2_2", "relu3_3")
-TEXTURE_SHARE = 4  # VGG costs ten times the model, so it sees one sample in this many
+TEXTURE_LAYERS = ("relu1_2", "relu2_2", "relu3_3", "relu4_3")
+TEXTURE_SHARE = 2  # VGG costs ten times the model, so it sees one sample in this many
 
 
 class LiteRecipe(Recipe):
-    default_weights: ClassVar = {"l1": 1.0, "content": 0.1}
+    default_weights: ClassVar = {"l1": 1.0, "content": 0.2}
     default_budget = ("minutes", 10)
     rates = (2e-3, 0)
     cpu_batch_size = 8
