@@ -35,6 +35,13 @@ def test_real_overlapping_crops_form_their_four_paintings():
     assert sorted(Counter(groups_of(list(map(muraldata.read_image, paths)))).values()) == [5, 5, 5, 5]
 
 
+@needs_data
+def test_real_close_ups_are_grouped_with_the_wide_view_that_holds_them():
+    names = ("220-5-1", "8", "B-1", "B-3", "B-right")
+    images = [muraldata.read_image(next(DATA.glob(f"murals/cave220/{name}.*"))) for name in names]
+    assert groups_of(images) == [0] * 5
+
+
 def test_1714_sources_are_split_as_in_the_paper():
     dealt = _deal([[str(k)] for k in range(1714)], Counter(), 1714)
     assert Counter(split for _, split in dealt) == {"train": 1564, "val": 100, "test": 50}

@@ -52,7 +52,7 @@ def test_a_run_tells_its_length_and_leaves_a_log_previews_and_checkpoints(datase
     assert any(run.glob("previews/*.png")) and any(run.glob("tensorboard/events*"))
     best = Checkpoint.open(run)
     assert best.settings.model == "lite" and best.lines.threshold == 0.5 and best.model(CPU).guide == "lines"
-    top = max(float(row["value"]) for row in logged(run) if row["name"] == "val_psnr")
+    top = max(float(row["value"]) for row in logged(run) if (row["name"], row["stage"]) == ("val_psnr", "texture"))
     assert best.training["position"]["best_psnr"] == pytest.approx(top, abs=1e-3)
 
 

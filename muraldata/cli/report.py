@@ -8,5 +8,5 @@ from muraldata.cli.common import dataset_argument, finish
 @dataset_argument
 @click.option("-o", "--output", metavar="FILE", help="Default: report.html in the dataset folder.")
 def command(dataset: str, output: str | None) -> None:
-    """Write one HTML page that shows a dataset and its latest scores."""
+    """Show a dataset and its latest scores on one HTML page."""
     finish(f"Wrote {muraldata.write_report(dataset, output)}. Open it in a browser.")

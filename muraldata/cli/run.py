@@ -9,6 +9,6 @@ from muraldata.cli.common import finish
 @click.option("--raw", metavar="DIR", help="The photographs, in place of the file's `raw`.")
 @click.option("--dataset", metavar="DIR", help="The dataset folder, in place of the file's `dataset`.")
 def command(pipeline: str, raw: str | None, dataset: str | None) -> None:
-    """Run the steps of a TOML file, skipping those that are finished."""
+    """Run the steps of a TOML file that are not yet done."""
     result = muraldata.run(pipeline, raw=raw, dataset=dataset)
     finish(f"Finished {', '.join(result.steps)} in {result.dataset}.", "report", result.dataset, failed=result.failed)

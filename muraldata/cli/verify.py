@@ -11,7 +11,7 @@ from muraldata.dataset.settings import VerifySettings
 @dataset_argument
 @options_from(VerifySettings)
 def command(dataset: str, **options: Any) -> None:
-    """Check every file of a dataset, and that no painting is in two splits."""
+    """Check a dataset for damaged files and split overlaps."""
     if problems := muraldata.verify(dataset, **options):
         finish(
             f"{dataset} is not sound. Delete any damaged file, then run build-lines and augment again.", failed=problems

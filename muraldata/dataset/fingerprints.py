@@ -13,7 +13,7 @@ from muraldata.imaging.layers import resized
 
 # SIFT doubles its input, so at half size it sees the picture's own pixels.
 WORKING_SCALE, MIN_AREA_PX, MAX_AREA_PX = 0.5, 208**2, 1100**2
-PIXELS_PER_FEATURE, MIN_FEATURES = 400, 200
+PIXELS_PER_FEATURE, MIN_FEATURES = 200, 200
 # The descriptor of a mirrored patch: the rows of its 4 x 4 cells and the sense of its 8 directions are reversed.
 MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8) % 8].ravel()
 _HEADER = struct.Struct("<3I")

@@ -42,7 +42,8 @@ def _samples(manifest: Manifest) -> list[dict[str, Any]]:
     rows = []
     for split in SPLITS:
         pairs = Pairs(manifest, split)
-        for pair in map(pairs.pair, _spread(len(pairs), SHOWN[split])):
+        for number, index in enumerate(_spread(len(pairs), SHOWN[split])):
+            pair = pairs.pair((index + 1 + 2 * number) % len(pairs))  # the offset varies a held-out pair's bucket
             layers = (pair.image, ~pair.lines, ~pair.sketch, pair.mask)
             rows.append(
                 {"caption": f"{split}: {pair.source}, holes {pair.bucket} %", "pictures": list(map(_picture, layers))}

@@ -136,6 +136,8 @@ class Loop:
         size, recent = self.budget.batch_sizes[at.stage], list[Terms]()
         batches = self.stream.batches(at.samples, size, ranks.rank, ranks.size, ranks.device, settings.jobs)
         self.learner.enter(stage)
+        if stage.trades_psnr and not at.steps_in_stage:
+            at.best_psnr = None
         while not self.budget.stage_is_over(at):
             recent.append(self.learner.update(stage, next(batches), at.step, self.budget.progress(at)))
             at.step, at.steps_in_stage, at.samples = at.step + 1, at.steps_in_stage + 1, at.samples + size

@@ -40,7 +40,7 @@ class TrainSettings(WithJobs, OnDevice, Seeded, ModelSettings):
     edge_weight: float | None = setting(None, "SCAnet: weight of the local edge loss; 0 is off.", low=0)
     adversarial_weight: float | None = setting(None, "Weight of the adversarial loss; 0 is off.", low=0)
     precision: str = setting("auto", "auto uses 16 bits where the hardware has them.", choices=("auto", "fp32"))
-    compile: bool = setting(False, "Use torch.compile, which starts slowly and then runs faster on a GPU.")
+    compile: bool = setting(False, "Use torch.compile, which takes minutes to start.")
     save_minutes: float = setting(5.0, "Longest time between checkpoints.", low=0)
     val_pairs: int | None = setting(None, "Most pairs in a validation. Default: 24 on a CPU, 600 on a GPU.", low=1)
 

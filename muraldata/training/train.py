@@ -88,7 +88,7 @@ def _time_stages(learner: Learner, stream: Stream, budget: Budget, first_stage: 
     trial = Learner(copy.deepcopy(learner.recipe), Ranks(0, 1, learner.device))
     for index, stage in list(enumerate(trial.recipe.stages()))[first_stage:]:
         size = budget.batch_sizes[index] // learner.ranks.size
-        pixels = torch.stack([stream[k] for k in range(min(size, max(1, 256**2 // stream.side**2)))])
+        pixels = torch.stack([stream[k] for k in range(min(size, max(1, 2 * 256**2 // stream.side**2)))])
         trial.enter(stage)
         for _ in range(2):  # the first pass prepares the kernels
             started = time.perf_counter()

@@ -25,7 +25,9 @@ class LiteRecipe(Recipe):
 
     def stages(self) -> list[Stage]:
         pixels = Stage("pixels", [self.model], lambda batch: self._terms(batch, texture=False), 0.75, 32)
-        texture = Stage("texture", [self.model], lambda batch: self._terms(batch, texture=True), 0.25, 32)
+        texture = Stage(
+            "texture", [self.model], lambda batch: self._terms(batch, texture=True), 0.25, 32, trades_psnr=True
+        )
         if self.vgg is None:
             return [pixels]
         return [texture] if self.settings.one_stage else [pixels, texture]

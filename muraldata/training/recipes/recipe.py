@@ -25,6 +25,7 @@ class Stage:
     terms: Callable[[Batch], Terms]
     share: float  # of the run's budget
     batch_size: int  # on a GPU
+    trades_psnr: bool = False  # for a better look, so that its best checkpoint replaces that of earlier stages
 
 
 class Recipe(nn.Module):
