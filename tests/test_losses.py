@@ -2,6 +2,7 @@
 
 import functools
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -95,6 +96,13 @@ def test_vgg_sees_normalised_input():
     network = vgg("vgg16")
     seen = network(torch.tensor([0.485, 0.456, 0.406]).view(1, 3, 1, 1), ["conv1_1"])["conv1_1"]
     torch.testing.assert_close(seen.flatten(), network.features[0].bias)
+
+
+def test_edge_strength_is_what_canny_thresholds():
+    image = paint(0, 40, 40)[0] / np.float32(255)
+    smooth = cv2.GaussianBlur(255 * cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), (3, 3), 0)
+    expected = sum(abs(cv2.Sobel(smooth, -1, k, 1 - k, borderType=cv2.BORDER_REPLICATE)) for k in (0, 1))
+    assert np.allclose(losses.edge_strength(torch.tensor(image).permute(2, 0, 1)[None])[0, 0], expected, atol=0.01)
 
 
 def test_the_edge_loss_charges_only_a_missing_edge_on_the_sketch():

@@ -35,13 +35,13 @@ def histogram_distance(output: Tensor, ranked_target: Tensor) -> Tensor:
 
 def edge_strength(image: Tensor) -> Tensor:
     """What Canny thresholds (grey, 3 x 3 Gaussian, Sobel, L1 norm, in 0-255), with a gradient."""
-    from kornia.color import rgb_to_grayscale
-    from kornia.filters import spatial_gradient
-
-    with torch.autocast(image.device.type, enabled=False):
-        padded = F.pad(255 * rgb_to_grayscale(image), (1, 1, 1, 1), "reflect")
-        smooth = F.avg_pool2d(F.avg_pool2d(padded, 2, 1), 2, 1)  # two box filters make the 1-2-1 kernel
-        return spatial_gradient(smooth, normalized=False).abs().sum(dim=2)
+    # kornia's filters would copy their kernels to the GPU in every step, which makes the host wait.
+    red, green, blue = image.float().split(1, dim=1)
+    grey = F.pad(255 * (0.299 * red + 0.587 * green + 0.114 * blue), (1, 1, 1, 1), "reflect")
+    smooth = F.avg_pool2d(F.avg_pool2d(grey, 2, 1), 2, 1)  # two box filters make the 1-2-1 kernel
+    boxed = F.avg_pool2d(F.pad(smooth, (1, 1, 1, 1), "replicate"), 2, 1)
+    across, down = F.avg_pool2d(boxed.diff(dim=3), (2, 1), 1), F.avg_pool2d(boxed.diff(dim=2), (1, 2), 1)
+    return 8 * (across.abs() + down.abs())
 
 
 def edge_loss(output: Tensor, sketch_in_hole: Tensor, canny_low: float) -> Tensor:
