@@ -74,7 +74,6 @@ def test_a_muralnet_step_keeps_to_its_cost(stage, most_gflop):
     recipe.enter(recipe.stages()[stage])
     with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
         sum(recipe.stages()[stage].terms(batch).values()).backward()
-    print(counter.get_total_flops() / 1e9)
     assert 0.9 * most_gflop < counter.get_total_flops() / 1e9 <= most_gflop
 
 
