@@ -97,7 +97,8 @@ def test_the_shipped_pipelines_are_valid(path):
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name)
 def test_the_commands_and_links_in_the_docs_exist(page):
     text = page.read_text()
-    for line in re.findall(r"^muraldata (.*)", text.replace("\\\n", ""), re.M):
+    code = "".join(text.split("```")[1::2]).replace("\\\n", "")
+    for line in re.findall(r"^muraldata (.*)", code, re.M):
         name, *words = shlex.split(line, comments=True)
         assert main.commands[name].make_context(name, words)
     assert all((page.parent / link).exists() for link in re.findall(r"\]\((?!http)([^)#]+)", text))

@@ -58,6 +58,7 @@ class Scan:
         image = pyvips.Image.new_from_memory(self.pixels.data, width, height, bands, depth).copy(**self.header)
         for name, (kind, value) in self.metadata.items():
             image.set_type(kind, name, value)
+        image.set_type(pyvips.GValue.gint_type, "orientation", 1)  # or the kept EXIF would turn the result again
         return image
 
     def srgb(self) -> np.ndarray:
