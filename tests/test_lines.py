@@ -65,10 +65,12 @@ def test_the_controls_do_what_they_say():
     assert areas.min() >= 50
 
 
-@pytest.mark.parametrize(("padding", "height", "width"), [(0, 9, 14), (1, 8, 8), (2, 71, 90), (1, 1, 1300)])
-def test_winograd_matches_the_plain_convolution(padding, height, width):
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+@pytest.mark.parametrize("channels", [6, 260])  # which have tiles of 6 and of 4
+@pytest.mark.parametrize(("padding", "height", "width"), [(0, 9, 14), (1, 8, 8), (2, 111, 120), (1, 1, 1900)])
+def test_winograd_matches_the_plain_convolution(channels, padding, height, width):
     torch.manual_seed(0)
-    conv, x = torch.nn.Conv2d(6, 5, 3, padding=padding), torch.randn(2, 6, height, width)
+    conv, x = torch.nn.Conv2d(channels, 5, 3, padding=padding), torch.randn(2, channels, height, width)
     with torch.inference_mode():
         torch.testing.assert_close(WinogradConv(conv)(x), conv(x), atol=1e-4, rtol=0)
 

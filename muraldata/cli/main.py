@@ -64,6 +64,7 @@ def main() -> None:
                            muraldata augment --target 75072
                            muraldata train --shards out/
     """
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch then takes huge pages, and so far fewer page faults
 
 
 for _module in (demo, build_lines, augment, masks, train, evaluate, restore, report, verify, export, run):

@@ -50,6 +50,6 @@ def load(tensors: dict[str, Tensor], path: Path, device: torch.device) -> Publis
     load_into(network, tensors, path, "DexiNed")
     for block in list(network.modules()):
         _fold_norms(block)
-        if device.type == "cpu":
+        if device.type == "cpu" and torch.backends.mkldnn.is_available():
             _use_winograd(block)
     return Published(network)
