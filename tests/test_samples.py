@@ -41,11 +41,12 @@ def test_thin_lines_stay_connected_and_on_their_strokes():
         assert image[lines].max() < 240 and image[~lines].min() > 120
 
 
-def test_shrinking_does_not_alias():
+@pytest.mark.parametrize(("span", "most"), [(1.3, 40), (1.6, 30), (1.9, 12)])
+def test_shrinking_does_not_alias(span, most):
     stripes = np.zeros((300, 300, 3), np.uint8)
     stripes[:, ::2] = 255
     pyramid = Pyramid(stripes, np.zeros((300, 300), bool))
-    assert pyramid.render(View((150, 150), 1.9, 0.1, False), SIZE)[0].std() < 12
+    assert pyramid.render(View((150, 150), span, 0.1, False), SIZE)[0].std() < most  # of 127
 
 
 def test_the_target_is_met_exactly_and_spread_evenly_over_the_training_sources(built):

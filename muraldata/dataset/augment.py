@@ -48,6 +48,13 @@ class ShardTask:
         return sum(stop - start for _, start, stop in self.runs)
 
 
+def _read_source(folder: Path, name: str) -> Pyramid:
+    image = read_image(layer_path(folder, "images", name), max_pixels=2**62)
+    drawing = read_drawing(layer_path(folder, "lines", name), max_pixels=2**62)
+    require_size(layer_path(folder, "lines", name), drawing, image.shape)
+    return Pyramid(image, drawing)
+
+
 def _samples(task: ShardTask) -> Iterator[shards.Sample]:
     settings, size, folder, own = task.settings, task.settings.size, task.path.parents[1], None
     if settings.transforms:
@@ -55,19 +62,16 @@ def _samples(task: ShardTask) -> Iterator[shards.Sample]:
 
         own = UserTransforms(Path(settings.transforms))
     for name, start, stop in task.runs:
-        whole = read_image(layer_path(folder, "images", name), max_pixels=2**62)
-        drawing = read_drawing(layer_path(folder, "lines", name), max_pixels=2**62)
-        require_size(layer_path(folder, "lines", name), drawing, whole.shape)
-        pyramid = Pyramid(whole, drawing)
+        pyramid = _read_source(folder, name)
         for variant in range(start, stop):
             if task.split == "train":
                 rng = rng_for(settings.seed, name, variant)
-                image, lines = pyramid.render(random_view(rng, whole.shape, settings), size)
+                image, lines = pyramid.render(random_view(rng, pyramid.shape, settings), size)
                 image, lines = own(rng, image, lines) if own else (recolour(rng, image, settings.colour), lines)
             else:
-                top, left = fixed_corners(len(drawing), drawing.shape[1], size)[variant]
-                image, lines = (layer[top : top + size, left : left + size] for layer in (whole, drawing))
+                image, lines = pyramid.crop(*fixed_corners(*pyramid.shape, size)[variant], size)
             yield shards.Sample(image, lines, sketch_of(image, task.canny), name, variant)
+        del pyramid  # before the next is read, as one of a large scan takes a gigabyte
 
 
 def _write(task: ShardTask | bank.BankTask) -> Shard:

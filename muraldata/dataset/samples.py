@@ -41,37 +41,47 @@ def random_view(rng: np.random.Generator, shape: tuple[int, ...], settings: Samp
 
 
 class Pyramid:
-    """A source and its drawing, shrunk on demand in small steps, so that no warp has to shrink (and alias)."""
+    """A source and its drawing, shrunk on demand in small steps, so that no warp has to shrink (and alias).
+
+    The ink is a fourth channel: warping four takes no longer than three.
+    """
 
     def __init__(self, image: np.ndarray, lines: np.ndarray) -> None:
-        self.shape = lines.shape
-        self._levels = {0: (image, as_coverage(lines))}
+        self.shape = image.shape[0], image.shape[1]
+        self._levels = {0: cv2.insertChannel(as_coverage(lines), cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), 3)}
 
-    def _level(self, span: float) -> tuple[np.ndarray, np.ndarray]:
-        level = max(0, math.ceil(math.log2(span) * LEVELS_PER_OCTAVE - 0.25))
+    def _level(self, level: int) -> np.ndarray:
         if level not in self._levels:
             height, width = (round(side / 2 ** (level / LEVELS_PER_OCTAVE)) for side in self.shape)
-            image, coverage = self._levels[0]
-            self._levels[level] = resized(image, height, width), resized(coverage, height, width)
+            if steps := level % LEVELS_PER_OCTAVE:  # the area filter, which this matches, is only quick at halving
+                smooth = cv2.GaussianBlur(self._level(level - steps), (3, 3), 0.35 * 2 ** (steps / LEVELS_PER_OCTAVE))
+                self._levels[level] = cv2.resize(smooth, (width, height))
+            else:
+                self._levels[level] = resized(self._level(level - LEVELS_PER_OCTAVE), height, width)
         return self._levels[level]
 
+    def crop(self, top: int, left: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+        both = self._levels[0][top : top + size, left : left + size]
+        return both[..., :3].copy(), both[..., 3] > 0
+
     def render(self, view: View, size: int) -> tuple[np.ndarray, np.ndarray]:
-        layers = self._level(view.span)
+        source = self._level(max(0, math.ceil(math.log2(view.span) * LEVELS_PER_OCTAVE - 0.25)))
         cos, sin, way = math.cos(view.angle), math.sin(view.angle), -1 if view.mirrored else 1
-        shrink = np.array([layers[1].shape[1] / self.shape[1], layers[1].shape[0] / self.shape[0]])
-        linear = view.span * np.array([[way * cos, -sin], [way * sin, cos]]) * shrink[:, None]
-        middle = shrink * view.centre - 0.5
+        rows, starts = [], []
+        for centre, (across, down), axis in zip(
+            view.centre, ((way * cos, -sin), (way * sin, cos)), (1, 0), strict=True
+        ):
+            shrink = source.shape[axis] / self.shape[axis]
+            step, middle = shrink * view.span, shrink * centre - 0.5
+            starts.append(start := int(max(middle - size, 0)))
+            rows.append((step * across, step * down, middle - start - step * (across + down) * (size - 1) / 2))
         # Cut out the neighbourhood first: warpAffine holds coordinates in 16 bits or in float32.
-        left, top = np.maximum(middle - size, 0).astype(int)
-        matrix = np.column_stack([linear, middle - (left, top) - linear.sum(axis=1) * (size - 1) / 2])
-        image, coverage = (
-            cv2.warpAffine(
-                layer[top : top + 2 * size + 2, left : left + 2 * size + 2], matrix, (size, size),
-                flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE,
-            )
-            for layer in layers
+        left, top = starts
+        both = cv2.warpAffine(
+            source[top : top + 2 * size + 2, left : left + 2 * size + 2], np.array(rows), (size, size),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE,
         )  # fmt: skip
-        return image, strokes_from(coverage, view.span)
+        return cv2.cvtColor(both, cv2.COLOR_RGBA2RGB), strokes_from(cv2.extractChannel(both, 3), view.span)
 
 
 def recolour(rng: np.random.Generator, image: np.ndarray, amount: float) -> np.ndarray:

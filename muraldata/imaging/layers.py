@@ -86,8 +86,8 @@ def strokes_from(coverage: np.ndarray, shrunk_by: float) -> np.ndarray:
 
     A plain threshold either breaks hairlines or fattens every other stroke.
     """
-    ridge = (coverage > 50 / max(shrunk_by, 1)) & (coverage >= cv2.blur(coverage, (5, 5)) * np.float32(1.15))
-    return (coverage > 127) | ridge
+    above_surroundings = cv2.convertScaleAbs(cv2.blur(coverage, (5, 5)), alpha=1.15, beta=0.49)  # rounded up
+    return coverage >= above_surroundings.clip(int(50 / max(shrunk_by, 1)) + 1, 128)
 
 
 def resized_strokes(lines: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -22,8 +22,8 @@ def _as_written(layer: Layer) -> np.ndarray | None:
     """The strokes, if the file still holds exactly those that `write_drawing` put in it."""
     if not layer.note or layer.opaque is not None or layer.values.shape[2] != 1:
         return None
-    lines = layer.values[..., 0] != layer.white
-    return lines if layer.note == _digest(lines) and not layer.values[lines].any() else None
+    lines = layer.values[..., 0] == 0
+    return lines if layer.note == _digest(lines) and (lines | (layer.values[..., 0] == layer.white)).all() else None
 
 
 def _is_paper_with_strokes(grey: np.ndarray, paper: float, ink: float) -> bool:
