@@ -67,18 +67,16 @@ class Pyramid:
     def render(self, view: View, size: int) -> tuple[np.ndarray, np.ndarray]:
         source = self._level(max(0, math.ceil(math.log2(view.span) * LEVELS_PER_OCTAVE - 0.25)))
         cos, sin, way = math.cos(view.angle), math.sin(view.angle), -1 if view.mirrored else 1
-        rows, starts = [], []
-        for centre, (across, down), axis in zip(
-            view.centre, ((way * cos, -sin), (way * sin, cos)), (1, 0), strict=True
-        ):
+        matrix, around = [], []
+        for axis, centre, (a, b) in zip((1, 0), view.centre, ((way * cos, -sin), (way * sin, cos)), strict=True):
             shrink = source.shape[axis] / self.shape[axis]
             step, middle = shrink * view.span, shrink * centre - 0.5
-            starts.append(start := int(max(middle - size, 0)))
-            rows.append((step * across, step * down, middle - start - step * (across + down) * (size - 1) / 2))
-        # Cut out the neighbourhood first: warpAffine holds coordinates in 16 bits or in float32.
-        left, top = starts
+            reach = step * (abs(a) + abs(b)) * size / 2 + 2
+            around.append(span := slice(int(max(middle - reach, 0)), int(middle + reach) + 1))
+            matrix.append((step * a, step * b, middle - span.start - step * (a + b) * (size - 1) / 2))
+        # A copy brings the neighbourhood into the cache twice as fast as the warp's own scattered reads would.
         both = cv2.warpAffine(
-            source[top : top + 2 * size + 2, left : left + 2 * size + 2], np.array(rows), (size, size),
+            source[around[1], around[0]].copy(), np.array(matrix), (size, size),
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE,
         )  # fmt: skip
         return cv2.cvtColor(both, cv2.COLOR_RGBA2RGB), strokes_from(cv2.extractChannel(both, 3), view.span)
