@@ -13,7 +13,7 @@ def _dataset(work: Path, device: str, sources: int, side: int, target: int, size
     pictures, samples = f"{sources:,} pictures of {side} px", f"{target:,} samples of {size} px"
     build, augment = ("build-lines", raw, out, "--device", device), ("augment", out, "--target", target, "--size", size)
     row("`build-lines`", pictures, command(*build))
-    row("its duplicate search", pictures, call(lambda: _group(Manifest.load(out), "content"), 0))
+    row("its duplicate search", pictures, call(lambda: _group(Manifest.load(out), "content", None), 0))
     row("its rerun", pictures, command(*build))
     row("`augment`", samples, command(*augment))
     row("its rerun", samples, command(*augment))

@@ -13,9 +13,9 @@ from muraldata.dataset.fingerprints import fingerprint_of
 from muraldata.dataset.split import _deal
 
 
-def groups_of(images):
+def groups_of(images, jobs=2):
     prints, groups = [fingerprint_of(np.ascontiguousarray(image)) for image in images], Groups(len(images))
-    join_overlapping(groups, prints.__getitem__, len(images))
+    join_overlapping(groups, prints.__getitem__, len(images), jobs)
     return [groups.of(index) for index in range(len(images))]
 
 
@@ -26,7 +26,7 @@ def test_copies_and_overlapping_crops_are_grouped_and_other_paintings_are_not():
     smaller = cv2.resize(first, (230, 230), interpolation=cv2.INTER_AREA)
     copies = [first, recompressed, smaller, first[:, ::-1], np.rot90(first), wall[130:550, 150:570]]
     others = [paint(seed, 420, 420)[0] for seed in range(6)] + [np.full((99, 99, 3), 200, np.uint8)]
-    assert groups_of(copies + others) == [0] * 6 + list(range(6, 13))
+    assert groups_of(copies + others) == groups_of(copies + others, 1) == [0] * 6 + list(range(6, 13))
 
 
 @needs_data

@@ -5,18 +5,22 @@ Features are hashed to bit strings and sorted, several times over, so that simil
 homography aligns the two and their pixels then agree, which repeated ornament and watermarks do not pass.
 """
 
+import itertools
 from collections.abc import Callable, Iterable
 
 import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from muraldata.base.messages import progress
+from muraldata.base.parallel import core_count, parallel_map
 from muraldata.base.seeds import rng_for
 from muraldata.dataset.fingerprints import MIRRORED, Fingerprint
 
 Loader = Callable[[int], Fingerprint]
 SORTS, NEIGHBOURS, MAX_BITS_APART = 12, 2, 22
 MIN_VOTES, CANDIDATES_EACH = 2, 8
+PAIRS_A_TASK, TASKS_A_CORE = 16, 8
 MIN_INLIERS, MIN_OVERLAP, MIN_CORRELATION = 8, 0.04, 0.6
 
 
@@ -77,7 +81,8 @@ def _alignment(a: Fingerprint, b: Fingerprint, mirrored: bool) -> np.ndarray | N
     theirs = b.unit_descriptors()
     similarity = a.unit_descriptors() @ (theirs[:, MIRRORED] if mirrored else theirs).T
     best, rows = similarity.argmax(axis=1), np.arange(len(similarity))
-    mutual, top = similarity.argmax(axis=0)[best] == rows, similarity[rows, best]
+    top = similarity[rows, best]
+    mutual = similarity.max(axis=0)[best] == top
     similarity[rows, best] = 0
     matched = mutual & (1 - top < 0.72 * (1 - similarity.max(axis=1)))  # Lowe's ratio test, on squared distances
     if matched.sum() < MIN_INLIERS:
@@ -133,12 +138,25 @@ class Groups:
                 self.join(member, first.setdefault(label, member))
 
 
-def join_overlapping(groups: Groups, load: Loader, number: int) -> None:
+def join_overlapping(groups: Groups, load: Loader, number: int, jobs: int | None) -> None:
     failures = [0] * number  # bounds the work: each picture pays for only so many false candidates
-    for a, b, mirrored in progress(_candidates(load, number), "Comparing"):
-        if groups.of(a) != groups.of(b) and min(failures[a], failures[b]) < CANDIDATES_EACH:
-            if overlap(load(a), load(b), mirrored):
-                groups.join(a, b)
-            else:
-                failures[a] += 1
-                failures[b] += 1
+
+    def is_open(a: int, b: int) -> bool:
+        return groups.of(a) != groups.of(b) and min(failures[a], failures[b]) < CANDIDATES_EACH
+
+    def compare(pairs: list[tuple[int, int, bool]]) -> list[bool]:
+        return [overlap(load(a), load(b), mirrored) for a, b, mirrored in pairs]
+
+    # A round compares ahead on all cores, then counts what a single core would have, so `jobs` changes nothing.
+    candidates, cores = _candidates(load, number), core_count(jobs)
+    waiting = (pair for pair in progress(candidates, "Comparing") if is_open(*pair[:2]))
+    with threadpool_limits(1, "blas"):  # its own threads would compete with ours
+        while pairs := list(itertools.islice(waiting, cores * TASKS_A_CORE * PAIRS_A_TASK)):
+            parts = [pairs[start : start + PAIRS_A_TASK] for start in range(0, len(pairs), PAIRS_A_TASK)]
+            verdicts = [same for part in parallel_map(compare, parts, jobs, threads=True) for same in part]
+            for (a, b, _), same in zip(pairs, verdicts, strict=True):
+                if same and is_open(a, b):
+                    groups.join(a, b)
+                elif is_open(a, b):
+                    failures[a] += 1
+                    failures[b] += 1

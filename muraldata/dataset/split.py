@@ -63,7 +63,7 @@ def read_split_file(path: Path, files: list[str]) -> dict[str, str]:
     return chosen
 
 
-def _group(manifest: Manifest, group_by: str) -> None:
+def _group(manifest: Manifest, group_by: str, jobs: int | None) -> None:
     names = sorted(manifest.sources)
     sources, groups = [manifest.sources[name] for name in names], Groups(len(names))
     if group_by == "folder":
@@ -71,7 +71,7 @@ def _group(manifest: Manifest, group_by: str) -> None:
     if group_by != "none" and len(names) > 1:
         groups.join_equal(source.image_sha256 for source in sources)
         paths = [fingerprint_path(manifest.folder, source.image_sha256) for source in sources]
-        join_overlapping(groups, lambda index: read_fingerprint(paths[index]), len(names))
+        join_overlapping(groups, lambda index: read_fingerprint(paths[index]), len(names), jobs)
     for index, source in enumerate(sources):
         source.group = names[groups.of(index)]
 
@@ -114,7 +114,7 @@ def split_sources(manifest: Manifest, settings: BuildSettings, own_split: dict[s
     sources = manifest.sources
     groups_key = key_of(settings.group_by, sorted((name, source.image_sha256) for name, source in sources.items()))
     if manifest.keys.get("groups") != groups_key or not all(source.group for source in sources.values()):
-        _group(manifest, settings.group_by)
+        _group(manifest, settings.group_by, settings.jobs)
         manifest.keys["groups"] = groups_key
     if own_split is not None:
         wishes = {name: own_split[source.file] for name, source in sources.items() if source.file in own_split}
