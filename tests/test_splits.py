@@ -10,7 +10,7 @@ import muraldata
 from muraldata import build_lines, paint
 from muraldata.dataset.duplicates import Groups, join_overlapping
 from muraldata.dataset.fingerprints import fingerprint_of
-from muraldata.dataset.split import _deal
+from muraldata.dataset.split import _deal, read_split_file
 
 
 def groups_of(images, jobs=2):
@@ -96,3 +96,11 @@ def test_a_split_file_is_followed_as_spreadsheets_save_it(raw, dataset, tmp_path
 def test_a_slip_in_a_split_file_is_named_by_line(raw, dataset, tmp_path, text):
     (tmp_path / "split.csv").write_text(text)
     assert "line 2" in cli("build-lines", raw, dataset, "--split", tmp_path / "split.csv", status=1)
+
+
+@pytest.mark.parametrize(
+    "text", ["set,val\nb,test\n", "Split;File\nval;set\ntest;b\n", ",name,split,remark\n0,set,val,\n1,b,test,train\n"]
+)
+def test_a_split_files_header_says_which_columns_count(tmp_path, text):
+    (tmp_path / "split.csv").write_text(text)
+    assert read_split_file(tmp_path / "split.csv", ["set/a.png", "b.png"]) == {"set/a.png": "val", "b.png": "test"}

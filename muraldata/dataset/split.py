@@ -26,17 +26,20 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
     except UnicodeDecodeError:
         raise MuralError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
     reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.count))
-    rows = [(reader.line_num, [cell.strip() for cell in row if cell.strip()]) for row in reader]
-    return [(number, cells) for number, cells in rows if cells]
+    rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
+    header = [cell.lower() for cell in rows[0][1]] if rows else []
+    named = [k for k, title in enumerate(header) if title in ("split", "set", "subset")]
+    if named and _SPELLINGS.keys().isdisjoint(header):
+        columns = [k for k, title in enumerate(header) if title and k not in named][:1] + named[:1]
+        rows = [(number, [cells[k] for k in columns if k < len(cells)]) for number, cells in rows[1:]]
+    return [(number, list(filter(None, cells))) for number, cells in rows]
 
 
 def read_split_file(path: Path, files: list[str]) -> dict[str, str]:
     """File to split. A row names a picture, with or without its suffix, or a folder; the closest row wins."""
     rows: dict[str, tuple[str, int]] = {}
-    for position, (number, cells) in enumerate(_rows(path)):
+    for number, cells in _rows(path):
         split = _SPELLINGS.get(cells[-1].lower()) if len(cells) == 2 else None
-        if split is None and position == 0 and cells[-1].lower() in ("split", "set", "subset"):
-            continue
         if split is None:
             raise MuralError(
                 f"{path}, line {number}: expected a picture or folder, then train, val or test, not {cells}."

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from muraldata.base.messages import count
 from muraldata.evaluation.settings import CONDITIONS
 
 SCORES_FILE, SHEET_FILE = "evaluation/scores.json", "evaluation/sheet.png"  # the latest, below the dataset folder
@@ -78,8 +79,8 @@ def notes(scores: dict[str, Any]) -> list[str]:
     used = dict.fromkeys(row["condition"] for row in scores["rows"] if row["condition"])
     leaked = {row["method"]: len(row["seen_in_training"]) for row in scores["rows"] if row.get("seen_in_training")}
     lines = [
-        f"n = {scores['pairs']} {scores['split']} pairs of {scores['size']} px from {scores['sources']} sources. "
-        "In brackets: 95 % intervals, resampled over sources.",
+        f"n = {scores['pairs']} {scores['split']} pairs of {scores['size']} px "
+        f"from {count(scores['sources'], 'source')}. In brackets: 95 % intervals, resampled over sources.",
         *(f"Not a fair score: {name} was trained on {number} of these sources." for name, number in leaked.items()),
     ]
     if "intact" in used:

@@ -53,9 +53,9 @@ def read_pipeline(path: Path) -> tuple[dict[str, str], dict[str, dict[str, Any]]
                 }
                 settings.parse(steps[step])
         folders: dict[str, str] = {key: content[key] for key in ("raw", "dataset") if key in content}
-        if not steps or not all(isinstance(folder, str) for folder in folders.values()):
+        if not steps or not all(folder and isinstance(folder, str) for folder in folders.values()):
             raise SettingError(
-                "It needs at least one step, such as [build-lines], and `raw` and `dataset` must be text."
+                "It needs at least one step, such as [build-lines], and `raw` and `dataset` must name folders."
             )
     except ValueError as error:  # which covers bad TOML, bad UTF-8 and bad settings
         raise SettingError(f"{path}: {error}") from None
