@@ -67,6 +67,16 @@ def require_space(folder: Path, needed_bytes: float, advice: str = "") -> None:
         )
 
 
+def _remove_partials(folder: Path) -> None:
+    for parent, folders, names in os.walk(folder):
+        if LOCK_NAME in names and Path(parent) != folder:
+            folders.clear()  # a training run, say, with a writer of its own
+            continue
+        for name in names:
+            if name.startswith(PARTIAL_PREFIX):
+                Path(parent, name).unlink(missing_ok=True)
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Be the folder's only writer, and clear away what a killed writer left half done."""
@@ -79,13 +89,8 @@ def locked(folder: Path) -> Iterator[None]:
     except Timeout:
         raise MuralError(f"Another muraldata command is working in {folder}. Wait for it to end.") from None
     try:
-        for parent, folders, names in os.walk(folder):
-            if LOCK_NAME in names and Path(parent) != folder:
-                folders.clear()  # a training run, say, with a writer of its own
-                continue
-            for name in names:
-                if name.startswith(PARTIAL_PREFIX):
-                    Path(parent, name).unlink(missing_ok=True)
+        _remove_partials(folder)
         yield
+        _remove_partials(folder)  # a cluster's worker may have died, and another have done its task
     finally:
         lock.release()
