@@ -8,7 +8,7 @@ from measuring import call, fresh, paintings, row
 from plain_muralnet import plain_step
 
 import muraldata
-from muraldata.base.devices import channels_last
+from muraldata.base.devices import channels_last, using_cores
 from muraldata.dataset.manifest import Manifest
 from muraldata.dataset.pairs import Pairs
 from muraldata.lines.settings import LineSettings
@@ -61,6 +61,8 @@ def training(work: Path, device: str) -> None:
 
 def inference(work: Path, device: str) -> None:
     image, lines = muraldata.paint(0, 256, 256)
-    models = (channels_last(build_model(ModelSettings(model=m)), torch.device(device)) for m in ("lite", "muralnet"))
-    lite, muralnet = (call(functools.partial(m.eval().inpaint, [image], [lines], [lines]), 9) for m in models)
-    row("lite inference, beside MuralNet's", "256 px", lite, muralnet)
+    models = [channels_last(build_model(ModelSettings(model=m)), torch.device(device)) for m in ("lite", "muralnet")]
+    for jobs, cores in ((1, "one core"), (None, "all cores")):  # restore and evaluate give each window one core
+        with using_cores(jobs):
+            lite, muralnet = (call(functools.partial(m.eval().inpaint, [image], [lines], [lines]), 21) for m in models)
+        row(f"lite inference, {cores}", "256 px", lite, muralnet)
