@@ -155,8 +155,10 @@ def join_overlapping(groups: Groups, load: Loader, number: int, jobs: int | None
             parts = [pairs[start : start + PAIRS_A_TASK] for start in range(0, len(pairs), PAIRS_A_TASK)]
             verdicts = [same for part in parallel_map(compare, parts, jobs, threads=True) for same in part]
             for (a, b, _), same in zip(pairs, verdicts, strict=True):
-                if same and is_open(a, b):
+                if not is_open(a, b):
+                    continue
+                if same:
                     groups.join(a, b)
-                elif is_open(a, b):
+                else:
                     failures[a] += 1
                     failures[b] += 1

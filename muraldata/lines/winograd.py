@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 TILES_AT_ONCE = 300  # few enough to stay in the cache, and enough to pay for reading the weights
-_POINTS = (0, 1, -1, 0.5, -2, -0.5, 2)  # and infinity; these lose the fewest bits in float32
+_POINTS = (0, 1, -1, 0.5, -2, -0.5, 2)  # and infinity; small values lose few bits in float32
 
 
 def _evaluation(side: int, terms: int) -> Tensor:
