@@ -4,8 +4,8 @@ from pathlib import Path
 
 from measuring import call, command, fresh, paintings, row
 
-from muraldata.dataset.manifest import Manifest
-from muraldata.dataset.split import _group
+from muraldata.dataset.sources.split import _group
+from muraldata.dataset.storage.manifest import Manifest
 
 
 def _dataset(work: Path, device: str, sources: int, side: int, target: int, size: int) -> Path:

@@ -8,8 +8,8 @@ import torch
 from measuring import HERE, call, command, fresh, paintings, python, row
 
 import muraldata
-from muraldata.base.devices import using_cores
-from muraldata.dataset.manifest import Manifest
+from muraldata.base.devices import torch_threads
+from muraldata.dataset.storage.manifest import Manifest
 
 
 def lines(work: Path, device: str) -> None:
@@ -50,7 +50,7 @@ def loader(work: Path, device: str) -> None:
         image = torch.from_numpy(cv2.imread(files[index][0], cv2.IMREAD_COLOR_RGB)).permute(2, 0, 1).contiguous()
         return [image, *(torch.from_numpy(cv2.imread(file, cv2.IMREAD_GRAYSCALE) > 127) for file in files[index][1:])]
 
-    with using_cores(1):
+    with torch_threads(1):
         ours, plain = (call(lambda get=get: all(map(len, map(get, order)))) for get in (samples.__getitem__, from_png))
     row("`ShardDataset`, shuffled, one core", f"{number:,} samples", ours, plain)
     path = str(min(paintings(work, 24, 720).iterdir()))

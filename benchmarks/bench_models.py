@@ -8,9 +8,9 @@ from measuring import call, fresh, paintings, row
 from plain_muralnet import plain_step
 
 import muraldata
-from muraldata.base.devices import channels_last, using_cores
-from muraldata.dataset.manifest import Manifest
-from muraldata.dataset.pairs import Pairs
+from muraldata.base.devices import channels_last, torch_threads
+from muraldata.dataset.storage.manifest import Manifest
+from muraldata.dataset.storage.pairs import Pairs
 from muraldata.lines.settings import LineSettings
 from muraldata.models.checkpoints import build_model
 from muraldata.models.settings import ModelSettings
@@ -63,6 +63,6 @@ def inference(work: Path, device: str) -> None:
     image, lines = muraldata.paint(0, 256, 256)
     models = [channels_last(build_model(ModelSettings(model=m)), torch.device(device)) for m in ("lite", "muralnet")]
     for jobs, cores in ((1, "one core"), (None, "all cores")):  # restore and evaluate give each window one core
-        with using_cores(jobs):
+        with torch_threads(jobs):
             lite, muralnet = (call(functools.partial(m.eval().inpaint, [image], [lines], [lines]), 21) for m in models)
         row(f"lite inference, {cores}", "256 px", lite, muralnet)

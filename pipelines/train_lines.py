@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 from torch.nn import functional as F
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from muraldata.base.devices import channels_last, computing_in, fast_dtype, pick_device
+from muraldata.base.devices import autocast, channels_last, fast_dtype, pick_device
 from muraldata.base.seeds import rng_for
 from muraldata.imaging.noise import fractal_noise
 from muraldata.imaging.synthetic import GROUNDS, paint
@@ -130,7 +130,7 @@ def main() -> None:
     optimisers = muon_and_adam(network, RATE)
     for step in range(1, arguments.steps + 1):
         images, targets = draw_batch(rng_for("lines", step), pools)
-        with computing_in(fast_dtype(device), device):
+        with autocast(fast_dtype(device), device):
             logits = network(images.to(device))
         loss_of(logits.float(), targets.to(device)).backward()
         for optimiser in optimisers:

@@ -16,7 +16,7 @@ import numpy as np
 import muraldata
 from muraldata.base.files import sha256_of
 from muraldata.base.seeds import rng_for
-from muraldata.dataset.manifest import Manifest
+from muraldata.dataset.storage.manifest import Manifest
 from muraldata.imaging.files import write_image
 from muraldata.imaging.layers import resized
 from muraldata.models.checkpoints import Checkpoint, save_checkpoint

@@ -10,13 +10,13 @@ from PIL import Image
 
 from muraldata import paint, read_image, restore, train
 from muraldata.evaluation.metrics import psnr
+from muraldata.imaging.morphology import dilate
 from muraldata.imaging.tiles import extent
 from muraldata.lines.drawings import read_drawing
 from muraldata.masks.generate import flaking
 from muraldata.masks.read import read_mask
 from muraldata.models.checkpoints import Checkpoint
 from muraldata.restoration.filling import fill_holes
-from muraldata.restoration.guidance import widened
 from muraldata.restoration.windows import hole_depth, plan_windows
 
 PAINTING, LINES = paint(77, 150, 203)
@@ -73,7 +73,7 @@ def test_a_scan_that_is_turned_by_its_exif_tag_comes_back_upright(case):
 
 @pytest.mark.parametrize("radius", [1, 8, 9, 30])
 def test_dilating_grows_a_mask_by_its_radius(radius):
-    grown = widened(box_mask((99, 99), (49, 49, 1, 1)), radius)
+    grown = dilate(box_mask((99, 99), (49, 49, 1, 1)), radius)
     assert grown[49].sum() == grown[:, 49].sum() == 2 * radius + 1
 
 

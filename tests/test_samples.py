@@ -11,7 +11,7 @@ from helpers import SIZE, TARGET, cli, contents, manifest_of, save, splits_of
 from torch.utils.data import DataLoader
 
 from muraldata import MuralError, ShardDataset, augment, build_lines, paint, read_image
-from muraldata.dataset.samples import Pyramid, View, random_view
+from muraldata.dataset.samples.views import Pyramid, View, random_view
 from muraldata.dataset.settings import SampleSettings
 from muraldata.lines.canny import sketch_of
 from muraldata.lines.settings import LineSettings
@@ -120,7 +120,7 @@ def test_small_sources_are_reported_and_not_enlarged(raw, tmp_path):
 
 
 def test_a_users_pipeline_moves_picture_and_lines_together(dataset, tmp_path):
-    from muraldata.dataset.transforms import albumentations as A
+    from muraldata.dataset.samples.transforms import albumentations as A
 
     augment(dataset, target=10, size=SIZE, colour=0, jobs=1)
     plain = ShardDataset(dataset)[0]

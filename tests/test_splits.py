@@ -8,9 +8,9 @@ from helpers import DATA, cli, manifest_of, needs_data, paint_folder, save, spli
 
 import muraldata
 from muraldata import build_lines, paint
-from muraldata.dataset.duplicates import Groups, join_overlapping
-from muraldata.dataset.fingerprints import fingerprint_of
-from muraldata.dataset.split import _deal, read_split_file
+from muraldata.dataset.sources.duplicates import Groups, join_overlapping
+from muraldata.dataset.sources.fingerprints import fingerprint_of
+from muraldata.dataset.sources.split import _deal, read_split_file
 
 
 def groups_of(images, jobs=2):

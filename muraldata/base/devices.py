@@ -28,17 +28,17 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     """The 16-bit type that the device multiplies in hardware, or float32 if it has none."""
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
 
-def computing_in(dtype: torch.dtype, device: torch.device) -> AbstractContextManager[Any]:
+def autocast(dtype: torch.dtype, device: torch.device) -> AbstractContextManager[Any]:
     if dtype == torch.float32:
         return torch.autocast(device.type, enabled=False)
     return torch.autocast(device.type, dtype)
 
 
 @contextmanager
-def using_cores(jobs: int | None) -> Iterator[None]:
+def torch_threads(jobs: int | None) -> Iterator[None]:
     """Limit PyTorch's threads for a while. None leaves them as they are."""
     before = torch.get_num_threads()
     torch.set_num_threads(jobs or before)
@@ -54,7 +54,7 @@ def map_on_cores(function: Callable[[T], R], items: Sequence[T], jobs: int | Non
     That is faster than sharing each small input among cores. And since PyTorch picks kernels by thread count,
     it gives the same bits whatever `jobs` is.
     """
-    with using_cores(1):
+    with torch_threads(1):
         yield from parallel_map(function, items, jobs, threads=True)
 
 

@@ -29,6 +29,12 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def existing_file(path: PathLike, what: str) -> Path:
+    if not Path(path).is_file():
+        raise MuralError(f"There is no {what} at {path}.")
+    return Path(path)
+
+
 def write_bytes(path: Path, data: bytes) -> None:
     with atomic(path) as partial:
         partial.write_bytes(data)
@@ -41,6 +47,17 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def read_json(path: Path, advice: str) -> dict[str, Any]:
+    """A JSON object that muraldata wrote. If it is damaged, the error ends with `advice` on how to mend that."""
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError:
+        content = None
+    if not isinstance(content, dict):
+        raise MuralError(f"{path} is empty or damaged. {advice}")
+    return content
 
 
 def sha256_of(path: Path) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from muraldata.base.errors import MuralError
+from muraldata.base.files import existing_file
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -32,12 +33,6 @@ def hub_file(name: str, option: str) -> Path:
             f"The {name} weights could not be downloaded ({type(error).__name__}). Fetch {file} from "
             f"https://huggingface.co/{repository} on another machine and pass it with {option}."
         ) from None
-
-
-def existing_file(path: str | Path, what: str) -> Path:
-    if not Path(path).is_file():
-        raise MuralError(f"There is no {what} at {path}.")
-    return Path(path)
 
 
 def read_tensors(path: Path) -> dict[str, "Tensor"]:

@@ -4,20 +4,18 @@ import dataclasses
 import inspect
 import os
 import shlex
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 from muraldata.base.messages import count, log
-from muraldata.base.settings import DEFAULT_DATASET, Settings, value_type
+from muraldata.base.settings import DEFAULT_DATASET, Settings, flag_of, is_repeatable, value_type
 
-Command = TypeVar("Command", bound=Callable[..., Any])
-_FLAGS = {"from_dir": "from"}  # `from` is a keyword in Python
-_METAVARS = {
-    "DIR": ("lines", "from_dir", "to", "run", "results"),
-    "FILE": ("split", "transforms", "perceptual_weights", "init_from", "json", "checkpoint", "inception_weights"),
-}
+Callback = TypeVar("Callback", bound=Callable[..., Any])
+_METAVARS = {int: "N", float: "X"}
 
 dataset_argument = click.argument("dataset", default=DEFAULT_DATASET)
 shards_option = click.option(
@@ -25,37 +23,56 @@ shards_option = click.option(
 )
 
 
-def _option(field: dataclasses.Field[Any]) -> Callable[[Command], Command]:
-    flag, kind, about = _FLAGS.get(field.name, field.name.replace("_", "-")), value_type(field), field.metadata
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Refuse a repeated option that takes one value, of which click would silently keep the last."""
+        _, _, parameters_met = self.make_parser(ctx).parse_args(list(args))
+        for parameter, times in Counter(parameters_met).items():
+            if times > 1 and not parameter.multiple:
+                raise click.UsageError(f"{parameter.opts[-1]} is given {times} times. Give it once.", ctx)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Leave out the settings that the user did not give: the function knows their values."""
+        for parameter in self.params:
+            if isinstance(parameter, _SettingOption) and parameter.name:
+                source = ctx.get_parameter_source(parameter.name)
+                if source is ParameterSource.DEFAULT:
+                    del ctx.params[parameter.name]
+        return super().invoke(ctx)
+
+
+class _SettingOption(click.Option):
+    """An option made from a field of `Settings`."""
+
+
+def command_named(name: str) -> Callable[[Callable[..., Any]], click.Command]:
+    return click.command(name, cls=_Command)
+
+
+def _option(field: dataclasses.Field[Any]) -> Callable[[Callback], Callback]:
+    flag = flag_of(field)
+    kind = value_type(field)
+    common = {"cls": _SettingOption, "default": field.default, "help": field.metadata["help"]}
     if kind is bool:
-        names = f"--{flag}/--no-{flag}" if field.default else f"--{flag}"
-        return click.option(
-            names, field.name, is_flag=True, default=field.default, show_default=bool(field.default), help=about["help"]
-        )
-    metavar = next((word for word, names in _METAVARS.items() if field.name in names), {int: "N", float: "X"}.get(kind))
-    accepts = click.Choice(about["choices"]) if about["choices"] else kind
-    return click.option(
-        f"--{flag}",
-        field.name,
-        type=accepts,
-        default=field.default,
-        show_default=True,
-        metavar=None if about["choices"] else metavar,
-        help=about["help"],
-    )
+        return click.option(f"--{flag}/--no-{flag}", field.name, show_default=bool(field.default), **common)
+    common |= {"show_default": field.default != (), "multiple": is_repeatable(field)}
+    if choices := field.metadata["choices"]:
+        return click.option(f"--{flag}", field.name, type=click.Choice(choices), **common)
+    metavar = field.metadata["metavar"] or _METAVARS.get(kind)
+    return click.option(f"--{flag}", field.name, type=kind, metavar=metavar, **common)
 
 
-def options_from(settings: type[Settings]) -> Callable[[Command], Command]:
-    """One option for each field. A class's own come before inherited ones, and --jobs and the like last."""
+def options_from(settings: type[Settings]) -> Callable[[Callback], Callback]:
+    """One option for each field. A class's own come before inherited ones, and --jobs and the like come last."""
+    fields = {field.name: field for field in dataclasses.fields(settings)}
+    owners = sorted(settings.__mro__, key=lambda owner: owner.__module__ == Settings.__module__)
+    names = dict.fromkeys(name for owner in owners for name in inspect.get_annotations(owner) if name in fields)
 
-    def rank(field: dataclasses.Field[Any]) -> tuple[bool, bool, int]:
-        depth, owner = next((k, c) for k, c in enumerate(settings.__mro__) if field.name in inspect.get_annotations(c))
-        return field.name != "model", owner.__module__ == Settings.__module__, depth
-
-    def decorate(command: Command) -> Command:
-        for field in sorted(dataclasses.fields(settings), key=rank)[::-1]:
-            command = _option(field)(command)
-        return command
+    def decorate(callback: Callback) -> Callback:
+        for name in reversed(names):  # decorators apply from the bottom up
+            callback = _option(fields[name])(callback)
+        return callback
 
     return decorate
 

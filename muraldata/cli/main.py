@@ -1,8 +1,10 @@
 """The `muraldata` command, and the one place where errors become messages and exit statuses."""
 
 import errno
+import importlib
 import logging
 import os
+import pkgutil
 import re
 import sys
 from typing import Any
@@ -13,7 +15,7 @@ from tqdm import tqdm
 import muraldata
 from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.messages import log
-from muraldata.cli import augment, build_lines, demo, evaluate, export, masks, report, restore, run, train, verify
+from muraldata.cli import commands
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
@@ -25,9 +27,6 @@ class _Messages(logging.Handler):
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of use
-
     def invoke(self, ctx: click.Context) -> Any:
         log.addHandler(handler := _Messages())
         log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
@@ -67,5 +66,5 @@ def main() -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch then takes huge pages, and so far fewer page faults
 
 
-for _module in (demo, build_lines, augment, masks, train, evaluate, restore, report, verify, export, run):
-    main.add_command(_module.command)
+for _module in pkgutil.iter_modules(commands.__path__):
+    main.add_command(importlib.import_module(f"{commands.__name__}.{_module.name}").command)

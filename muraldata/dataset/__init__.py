@@ -1,1 +1,1 @@
-"""The dataset folder: sources, splits, augmentation, shards, loader and export."""
+"""The dataset folder: its sources, its samples, their storage, and sharing them."""

@@ -12,7 +12,9 @@ DEFAULT_SIZE = 256
 
 @dataclass(frozen=True, kw_only=True)
 class BuildSettings(OnCluster, OnDevice, Seeded, LineSettings):
-    lines: str | None = setting(None, "Folder of existing drawings, paired by name, to use instead of extracting.")
+    lines: str | None = setting(
+        None, "Folder of existing drawings, paired by name, to use instead of extracting.", metavar="DIR"
+    )
     preview: bool = setting(False, "Only write preview.png, which compares thresholds on a few pictures.")
     group_by: str = setting(
         "content",
@@ -20,7 +22,7 @@ class BuildSettings(OnCluster, OnDevice, Seeded, LineSettings):
         choices=("content", "folder", "none"),
     )
     split: str | None = setting(
-        None, "Your own split: a CSV file with rows of a picture or folder, then train, val or test."
+        None, "Your own split: a CSV file with rows of a picture or folder, then train, val or test.", metavar="FILE"
     )
     max_pixels: int = setting(MAX_PIXELS, "Refuse larger pictures.", low=1)
 
@@ -36,7 +38,7 @@ class SampleSettings(Seeded):
     flip: bool = setting(True, "Mirror half of the samples.")
     colour: float = setting(0.2, "Largest change of brightness, contrast and saturation; 0 is none.", low=0, high=0.9)
     transforms: str | None = setting(
-        None, "A saved albumentations pipeline (JSON or YAML), run in place of the colour change."
+        None, "A saved albumentations pipeline (JSON or YAML), run in place of the colour change.", metavar="FILE"
     )
     codec: str = setting("raw", "jpeg makes training shards about 4 times smaller.", choices=("raw", "jpeg"))
 
@@ -55,7 +57,9 @@ class AugmentSettings(OnCluster, SampleSettings):
 class BankSettings(Seeded):
     """What decides the content of the mask bank."""
 
-    from_dir: str | None = setting(None, "Import the masks in this folder instead of generating them.")
+    from_dir: str | None = setting(
+        None, "Import the masks in this folder instead of generating them.", metavar="DIR", flag="from"
+    )
     invert: bool = setting(False, "In the imported files, black is the hole.")
     only_test: bool = setting(False, "Use all imported masks for the test split, and generated ones for the rest.")
     kind: str = setting(
@@ -71,7 +75,7 @@ class MaskSettings(WithJobs, BankSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class ExportSettings(WithJobs):
-    to: str | None = setting(None, "Folder to write. Required.")
+    to: str | None = setting(None, "Folder to write. Required.", metavar="DIR")
     only: str | None = setting(None, "Export just this split.", choices=("train", "val", "test"))
     name: str | None = setting(None, "Name in the dataset card. Default: the dataset folder's.")
     license: str | None = setting(None, "Licence of your photographs, as a name or URL, for the dataset card.")

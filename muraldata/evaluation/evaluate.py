@@ -17,9 +17,10 @@ from muraldata.base.errors import MuralError
 from muraldata.base.files import PathLike, write_json
 from muraldata.base.messages import count, log, progress
 from muraldata.base.settings import DEFAULT_DATASET
-from muraldata.dataset.export import pair_name
-from muraldata.dataset.manifest import Manifest, library_versions
-from muraldata.dataset.pairs import Pair, Pairs
+from muraldata.base.versions import library_versions
+from muraldata.dataset.sharing.export import pair_name
+from muraldata.dataset.storage.manifest import Manifest
+from muraldata.dataset.storage.pairs import Pair, Pairs
 from muraldata.evaluation import methods, metrics
 from muraldata.evaluation.perceptual import Inception, Lpips, Seen
 from muraldata.evaluation.settings import EvaluateSettings

@@ -13,8 +13,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import sha256_of
-from muraldata.dataset.export import pair_name
-from muraldata.dataset.pairs import Pair, Pairs
+from muraldata.dataset.sharing.export import pair_name
+from muraldata.dataset.storage.pairs import Pair, Pairs
 from muraldata.imaging.files import read_image, require_size
 from muraldata.imaging.folders import Partners
 from muraldata.imaging.sheets import with_holes

@@ -11,7 +11,8 @@ from torch.nn import functional as F
 
 from muraldata.base.devices import channels_last
 from muraldata.base.errors import MuralError
-from muraldata.base.weights import existing_file, read_tensors
+from muraldata.base.files import existing_file
+from muraldata.base.weights import read_tensors
 from muraldata.models.inpainter import as_batch
 from muraldata.models.vgg import load_vgg
 

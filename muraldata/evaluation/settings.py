@@ -14,8 +14,10 @@ CONDITIONS = {
 
 @dataclass(frozen=True, kw_only=True)
 class EvaluateSettings(WithJobs, OnDevice, Seeded):
-    json: str | None = setting(None, "Also write all scores to this file.")
-    results: str | None = setting(None, "Also score this folder of another tool's results on the exported pairs.")
+    json: str | None = setting(None, "Also write all scores to this file.", metavar="FILE")
+    results: str | None = setting(
+        None, "Also score this folder of another tool's results on the exported pairs.", metavar="DIR"
+    )
     split: str = setting("test", "Which fixed pairs to score.", choices=("test", "val"))
     buckets: str | None = setting(None, "Only these hole shares, such as 10-20,20-30.")
     conditions: str = setting(",".join(CONDITIONS), "Where the models' lines come from.")
@@ -24,8 +26,10 @@ class EvaluateSettings(WithJobs, OnDevice, Seeded):
         "Network for FID and KID. none also skips LPIPS, and needs no download.",
         choices=("vgg16", "inception", "none"),
     )
-    perceptual_weights: str | None = setting(None, "A local file with VGG-16's ImageNet weights.")
-    inception_weights: str | None = setting(None, "A local file with torch-fidelity's Inception weights.")
+    perceptual_weights: str | None = setting(None, "A local file with VGG-16's ImageNet weights.", metavar="FILE")
+    inception_weights: str | None = setting(
+        None, "A local file with torch-fidelity's Inception weights.", metavar="FILE"
+    )
     weights: str | None = setting(None, "Line network, if not the one that the dataset was built with.")
     limit: int | None = setting(None, "Score only this many crops, evenly spread, each with all its masks.", low=1)
     batch_size: int | None = setting(None, "Pairs at a time. Default: 1 on a CPU, 16 on a GPU.", low=1)

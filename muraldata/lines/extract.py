@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 import torch
 
-from muraldata.base.devices import channels_last, computing_in, fast_dtype, map_on_cores, pick_device
+from muraldata.base.devices import autocast, channels_last, fast_dtype, map_on_cores, pick_device
 from muraldata.base.files import stamp_of
 from muraldata.base.weights import load_into, read_tensors
 from muraldata.imaging.layers import resized, resized_strokes
@@ -40,7 +40,7 @@ class LineNetwork:
         padded = [cv2.copyMakeBorder(w, 0, -height % 16, 0, -width % 16, cv2.BORDER_REFLECT_101) for w in windows]
         batch = torch.from_numpy(np.stack(padded)).permute(0, 3, 1, 2)
         # One batch at a time holds GPU memory, while the other threads decode and write.
-        with _on_gpu if self.device.type == "cuda" else nullcontext(), computing_in(self.dtype, self.device):
+        with _on_gpu if self.device.type == "cuda" else nullcontext(), autocast(self.dtype, self.device):
             logits = self.module(batch.to(self.device).float())[:, 0, :height, :width]
         return logits.float().cpu().numpy()
 

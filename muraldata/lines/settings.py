@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from muraldata.base.errors import SettingError
-from muraldata.base.files import sha256_of
+from muraldata.base.files import existing_file, sha256_of
 from muraldata.base.seeds import key_of
 from muraldata.base.settings import Settings, setting
-from muraldata.base.weights import BUNDLED_DIR, existing_file, hub_file
+from muraldata.base.weights import BUNDLED_DIR, hub_file
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from muraldata.base.devices import channels_last
 from muraldata.base.errors import MuralError
-from muraldata.base.files import PathLike, write_bytes
-from muraldata.base.weights import BUNDLED_DIR, existing_file, load_into
+from muraldata.base.files import PathLike, existing_file, write_bytes
+from muraldata.base.weights import BUNDLED_DIR, load_into
 from muraldata.lines.settings import LineSettings
 from muraldata.models.inpainter import Inpainter
 from muraldata.models.lite import Lite

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from muraldata.base.devices import computing_in
+from muraldata.base.devices import autocast
 
 
 def paste(fill: Tensor, image: Tensor, mask: Tensor) -> Tensor:
@@ -52,6 +52,6 @@ class Inpainter(nn.Module):
     ) -> np.ndarray:
         """N x H x W x 3 uint8 from uint8 pictures and bool layers of one size."""
         device = next(self.parameters()).device
-        with computing_in(dtype, device):
+        with autocast(dtype, device):
             result = self(*(as_batch(arrays, device) for arrays in (images, masks, guides)))
         return (result * 255).round().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()

@@ -12,9 +12,9 @@ from muraldata.base.errors import MuralError
 from muraldata.base.files import PathLike, write_text
 from muraldata.base.parallel import parallel_map
 from muraldata.base.settings import DEFAULT_DATASET
-from muraldata.dataset.manifest import SPLITS, Manifest
-from muraldata.dataset.pairs import Pairs
-from muraldata.dataset.shards import ShardReader
+from muraldata.dataset.storage.manifest import SPLITS, Manifest
+from muraldata.dataset.storage.pairs import Pairs
+from muraldata.dataset.storage.shards import ShardReader
 from muraldata.evaluation import table
 from muraldata.imaging.files import encode, read_image
 from muraldata.imaging.layers import encode_bits

@@ -5,6 +5,7 @@ import numpy as np
 import torch
 
 from muraldata.base.devices import map_on_cores
+from muraldata.imaging.morphology import dilate
 from muraldata.imaging.tiles import tiles
 from muraldata.lines.canny import sketch_of
 from muraldata.lines.extract import extract_lines, load_network
@@ -16,15 +17,6 @@ from muraldata.restoration.windows import hole_depth, plan_windows
 RIM_PX = 2
 WHOLE_DRAWING_PIXELS = 12_000_000  # a larger scan is drawn only around its holes
 OVERSHOOT_PX = 12  # how far a painter's strokes may run past a hole and still count as inside it
-
-
-def widened(mask: np.ndarray, radius_px: int) -> np.ndarray:
-    if not radius_px:
-        return mask
-    if radius_px > 8:  # a dilation's cost grows with the disc's area
-        return cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= radius_px
-    rows, columns = np.ogrid[-radius_px : radius_px + 1, -radius_px : radius_px + 1]
-    return cv2.dilate(mask.view(np.uint8), (rows**2 + columns**2 <= radius_px**2 + 1).view(np.uint8)).view(bool)
 
 
 def intact_lines(
@@ -39,7 +31,7 @@ def intact_lines(
         if kind == "sketch"
         else extract_lines([filled], settings, load_network(settings, device))[0]
     )
-    return lines & ~widened(mask, RIM_PX)
+    return lines & ~dilate(mask, RIM_PX)
 
 
 def _adds_only_the_holes(drawing: np.ndarray, mask: np.ndarray) -> bool:

@@ -10,22 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from muraldata.base.devices import pick_device, using_cores
+from muraldata.base.devices import pick_device, torch_threads
 from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.files import PathLike, sha256_of, write_json
 from muraldata.base.messages import log
 from muraldata.base.parallel import parallel_map
-from muraldata.dataset.manifest import library_versions
+from muraldata.base.versions import library_versions
 from muraldata.imaging.files import opened, require_size, write_image
 from muraldata.imaging.folders import Partners, folded, list_pictures, without_suffix
 from muraldata.imaging.layers import write_bits
+from muraldata.imaging.morphology import dilate
 from muraldata.imaging.sheets import fitted, sheet
 from muraldata.lines.drawings import is_edited, read_drawing, write_drawing
 from muraldata.masks.read import read_mask
 from muraldata.models.checkpoints import Checkpoint
 from muraldata.models.inpainter import Inpainter
 from muraldata.restoration.filling import fill_holes
-from muraldata.restoration.guidance import guide_for, widened
+from muraldata.restoration.guidance import guide_for
 from muraldata.restoration.scan import SAVE_OPTIONS, Scan
 from muraldata.restoration.settings import RestoreSettings
 
@@ -92,7 +93,7 @@ def _holes(case: Case, shape: tuple[int, ...], settings: RestoreSettings) -> tup
     log.info("Read %s as: %s; %.1f %% is damage.", case.mask, how, 100 * share)
     if share == 0:
         raise MuralError(f"{case.mask} is empty: it marks no damage. Paint the damage white on black.")
-    if (mask := widened(mask, settings.dilate)).all():
+    if (mask := dilate(mask, settings.dilate)).all():
         raise MuralError(f"{case.mask} marks the whole picture as damage, which leaves nothing to restore from.")
     if share > 0.5 and not settings.large_mask:
         raise MuralError(
@@ -114,7 +115,7 @@ def _restore_one(case: Case, checkpoint: Checkpoint, model: Inpainter, settings:
     drawing = None
     if case.lines:
         require_size(case.lines, drawing := read_drawing(case.lines, settings.max_pixels), mask.shape)
-    image, hidden = scan.srgb(), widened(mask, FRINGE_PX)
+    image, hidden = scan.srgb(), dilate(mask, FRINGE_PX)
     hidden = mask if hidden.all() else hidden
     before = fitted(image, SHEET_PX).copy()
     line_settings = dataclasses.replace(checkpoint.lines, weights=settings.weights or checkpoint.lines.weights)
@@ -193,7 +194,7 @@ def restore(
         cases, failed = [given], {}
     checkpoint = Checkpoint.open(settings.checkpoint)
     model, outputs = checkpoint.model(pick_device(settings.device)), []
-    with using_cores(settings.jobs):
+    with torch_threads(settings.jobs):
         for case in cases:
             try:
                 _restore_one(case, checkpoint, model, settings)

@@ -8,7 +8,7 @@ from muraldata.imaging.folders import MAX_PIXELS
 
 @dataclass(frozen=True, kw_only=True)
 class RestoreSettings(WithJobs, OnDevice):
-    checkpoint: str | None = setting(None, "A model from `muraldata train`. Default: the bundled one.")
+    checkpoint: str | None = setting(None, "A model from `muraldata train`. Default: the bundled one.", metavar="FILE")
     invert: bool = setting(False, "In the mask, black is the damage.")
     dilate: int = setting(0, "Grow the mask by this many pixels, to take in the rim of the damage.", low=0, high=256)
     large_mask: bool = setting(False, "Confirm that more than half of the picture really is damaged.")

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from muraldata.base.parallel import core_count
 from muraldata.base.seeds import rng_for
-from muraldata.dataset.pairs import Pairs
+from muraldata.dataset.storage.pairs import Pairs
 from muraldata.imaging.noise import fractal_noise
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from muraldata.base.files import write_text
-from muraldata.dataset.pairs import Pair, Pairs
+from muraldata.dataset.storage.pairs import Pair, Pairs
 from muraldata.evaluation.metrics import missed_share, psnr
 from muraldata.imaging.files import write_image
 from muraldata.imaging.sheets import sheet, with_holes

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from muraldata.base.devices import channels_last, computing_in, fast_dtype
+from muraldata.base.devices import autocast, channels_last, fast_dtype
 from muraldata.base.errors import MuralError
 from muraldata.lines.settings import LineSettings
 from muraldata.models.checkpoints import Checkpoint, build_model
@@ -77,7 +77,7 @@ class Learner:
         for number, part in enumerate(parts, start=1):
             defer = isinstance(self._objective, DistributedDataParallel) and number < len(parts)
             with self._objective.no_sync() if defer else nullcontext():  # type: ignore[operator]
-                with computing_in(self.dtype, self.device):
+                with autocast(self.dtype, self.device):
                     terms = self._objective(stage, Batch.unpack(part, self.device))
                 terms = {name: term * (len(part) / len(pixels)) for name, term in terms.items()}
                 self.scaler.scale(torch.stack(list(terms.values())).sum()).backward()

@@ -12,7 +12,9 @@ FREE_TO_CHANGE = ("run", "device", "jobs", "compile", "save_minutes", "val_pairs
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSettings(WithJobs, OnDevice, Seeded, ModelSettings):
-    run: str | None = setting(None, "Folder for checkpoints, log and previews. Default: a new one in DATASET/runs.")
+    run: str | None = setting(
+        None, "Folder for checkpoints, log and previews. Default: a new one in DATASET/runs.", metavar="DIR"
+    )
     steps: int | None = setting(None, "Budget for the whole run, in updates.", low=1)
     minutes: float | None = setting(None, "Budget for the whole run, in minutes.", low=0.001)
     epochs: float | None = setting(None, "Budget in passes over the samples. Default: the paper's schedule.", low=1e-6)
@@ -25,11 +27,13 @@ class TrainSettings(WithJobs, OnDevice, Seeded, ModelSettings):
     perceptual: str = setting(
         "vgg16", "Network that judges texture; none needs no download.", choices=("vgg16", "vgg19", "none")
     )
-    perceptual_weights: str | None = setting(None, "A local file with that network's ImageNet weights.")
+    perceptual_weights: str | None = setting(None, "A local file with that network's ImageNet weights.", metavar="FILE")
     rough_lines: bool = setting(
         True, "Sometimes drop, shift and thicken lines, as painters' drawings differ from DexiNed's."
     )
-    init_from: str | None = setting(None, "Fine-tune: start from the weights of this checkpoint, or of `bundled`.")
+    init_from: str | None = setting(
+        None, "Fine-tune: start from the weights of this checkpoint, or of `bundled`.", metavar="FILE"
+    )
     one_stage: bool = setting(False, "Skip the first stage of MuralNet or lite.")
     learning_rate: float | None = setting(None, "Of the generators.", low=0)
     discriminator_rate: float | None = setting(None, "Learning rate of the discriminator.", low=0)

@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
-from muraldata.base.devices import using_cores
+from muraldata.base.devices import torch_threads
 from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.files import PathLike, locked, write_json
 from muraldata.base.messages import duration, log
 from muraldata.base.seeds import key_of
 from muraldata.base.settings import DEFAULT_DATASET
-from muraldata.dataset.manifest import Manifest
-from muraldata.dataset.pairs import Pairs
+from muraldata.dataset.storage.manifest import Manifest
+from muraldata.dataset.storage.pairs import Pairs
 from muraldata.models.checkpoints import Checkpoint
 from muraldata.training.batches import Stream
 from muraldata.training.budget import Budget, Position
@@ -119,7 +119,7 @@ def train(shards: PathLike = DEFAULT_DATASET, **options: Any) -> TrainResult:
     last = run / "last.safetensors"
     with ExitStack() as stack:
         ranks = stack.enter_context(joined(settings.device))
-        stack.enter_context(using_cores(settings.jobs))
+        stack.enter_context(torch_threads(settings.jobs))
         learner = Learner(recipe := make_recipe(settings, manifest.line_settings), ranks)
         stream, budget, at = _stream(recipe, pairs), _budget(recipe, ranks, len(pairs)), Position()
         seen = {manifest.sources[name].sha256[:12] for name in manifest.names_in("train")}

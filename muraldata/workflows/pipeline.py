@@ -8,13 +8,12 @@ from typing import Any
 
 import muraldata
 from muraldata.base.errors import SettingError
-from muraldata.base.files import PathLike, sha256_of, write_json
+from muraldata.base.files import PathLike, existing_file, sha256_of, write_json
 from muraldata.base.messages import log
 from muraldata.base.seeds import key_of
 from muraldata.base.settings import DEFAULT_DATASET, Settings, reject_unknown
-from muraldata.base.weights import existing_file
-from muraldata.dataset.manifest import Manifest
 from muraldata.dataset.settings import AugmentSettings, BuildSettings, ExportSettings, MaskSettings, VerifySettings
+from muraldata.dataset.storage.manifest import Manifest
 from muraldata.evaluation.settings import EvaluateSettings
 from muraldata.evaluation.table import SCORES_FILE, as_text
 from muraldata.training.settings import TrainSettings

@@ -14,12 +14,13 @@ from muraldata.base.files import PathLike, locked, require_space, sha256_of, sta
 from muraldata.base.messages import count, log, progress
 from muraldata.base.parallel import parallel_map
 from muraldata.base.settings import DEFAULT_DATASET
-from muraldata.dataset import sources
-from muraldata.dataset.fingerprints import fingerprint_path
-from muraldata.dataset.manifest import FILE_NAME, LAYERS, SPLITS, Manifest, Source, is_dataset, library_versions
-from muraldata.dataset.names import name_sources
+from muraldata.base.versions import library_versions
 from muraldata.dataset.settings import BuildSettings
-from muraldata.dataset.split import read_split_file, split_sources
+from muraldata.dataset.sources import layers
+from muraldata.dataset.sources.fingerprints import fingerprint_path
+from muraldata.dataset.sources.names import name_sources
+from muraldata.dataset.sources.split import read_split_file, split_sources
+from muraldata.dataset.storage.manifest import FILE_NAME, LAYERS, SPLITS, Manifest, Source, is_dataset
 from muraldata.imaging.files import NotAPicture, PictureError, opened
 from muraldata.imaging.folders import Partners, list_files, looks_like_picture
 from muraldata.lines.drawings import is_edited
@@ -80,7 +81,7 @@ def _unchanged(source: Source | None, file: str, path: Path) -> Source | None:
     return source
 
 
-def _is_complete(job: sources.Job, manifest: Manifest, settings: BuildSettings) -> bool:
+def _is_complete(job: layers.Job, manifest: Manifest, settings: BuildSettings) -> bool:
     return (
         job.known is not None
         and (job.known.drawn_with, job.known.sketched_with) == (job.drawn_with, list(settings.canny))
@@ -89,7 +90,7 @@ def _is_complete(job: sources.Job, manifest: Manifest, settings: BuildSettings) 
     )
 
 
-def _plan(raw: Path, pixels: dict[str, int], manifest: Manifest, settings: BuildSettings) -> list[sources.Job]:
+def _plan(raw: Path, pixels: dict[str, int], manifest: Manifest, settings: BuildSettings) -> list[layers.Job]:
     drawings = Partners(Path(settings.lines).resolve(), "drawing") if settings.lines else None
     drawing_key = "" if drawings else settings.drawing_key()
     names = name_sources(list(pixels), {source.file: name for name, source in manifest.sources.items()})
@@ -102,25 +103,25 @@ def _plan(raw: Path, pixels: dict[str, int], manifest: Manifest, settings: Build
             continue
         known = _unchanged(manifest.sources.get(name), file, raw / file)
         drawn_with = sha256_of(drawing) if drawing else drawing_key
-        jobs.append(sources.Job(name, file, raw / file, drawing, drawn_with, known, pixels[file]))
+        jobs.append(layers.Job(name, file, raw / file, drawing, drawn_with, known, pixels[file]))
     return sorted(jobs, key=lambda job: job.name)
 
 
-def _results(jobs: list[sources.Job], out: Path, settings: BuildSettings) -> Iterator[tuple[sources.Job, Source | str]]:
+def _results(jobs: list[layers.Job], out: Path, settings: BuildSettings) -> Iterator[tuple[layers.Job, Source | str]]:
     large = [job for job in jobs if job.pixels * max(1, settings.scale) ** 2 > LARGE_PIXELS or len(jobs) == 1]
     if settings.scheduler:
         large = []
-    work = functools.partial(sources.build_sources, out=out.resolve(), settings=settings)
-    small = list(sources.batches([job for job in jobs if job not in large]))
+    work = functools.partial(layers.build_sources, out=out.resolve(), settings=settings)
+    small = list(layers.batches([job for job in jobs if job not in large]))
     if len(small) < 8:  # too few batches to keep every core busy
         small = [[job] for batch in small for job in batch]
     with ExitStack() as stack:
         if not settings.lines and not settings.scheduler:
-            from muraldata.base.devices import using_cores
+            from muraldata.base.devices import torch_threads
             from muraldata.lines.extract import load_network
 
             load_network(settings, settings.device)
-            stack.enter_context(using_cores(1))
+            stack.enter_context(torch_threads(1))
         one_core = functools.partial(work, tile_jobs=1)
         for batch in parallel_map(one_core, small, settings.jobs, scheduler=settings.scheduler, threads=True):
             yield from batch
@@ -128,7 +129,7 @@ def _results(jobs: list[sources.Job], out: Path, settings: BuildSettings) -> Ite
             yield from work([job], tile_jobs=settings.jobs)
 
 
-def _process(jobs: list[sources.Job], manifest: Manifest, settings: BuildSettings) -> None:
+def _process(jobs: list[layers.Job], manifest: Manifest, settings: BuildSettings) -> None:
     require_space(manifest.folder, sum(3 * job.pixels + 200_000 for job in jobs if not job.known))
     manifest.keys.pop("build", None)
     for job in jobs:  # from here on the old record no longer describes the files, whatever settings come next

@@ -17,9 +17,9 @@ from muraldata.base.messages import count, log, progress
 from muraldata.base.parallel import parallel_map
 from muraldata.base.seeds import key_of, rng_for
 from muraldata.base.settings import DEFAULT_DATASET
-from muraldata.dataset import shards
-from muraldata.dataset.manifest import SPLITS, Manifest, Shard, editing
 from muraldata.dataset.settings import DEFAULT_SIZE, BankSettings, MaskSettings
+from muraldata.dataset.storage import shards
+from muraldata.dataset.storage.manifest import SPLITS, Manifest, Shard, editing
 from muraldata.imaging.files import PictureError
 from muraldata.imaging.folders import list_pictures
 from muraldata.masks.buckets import BUCKETS, bucket_of

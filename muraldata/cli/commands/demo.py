@@ -3,11 +3,11 @@ from typing import Any
 import click
 
 import muraldata
-from muraldata.cli.common import finish, options_from
+from muraldata.cli.common import command_named, finish, options_from
 from muraldata.workflows.settings import DEFAULT_DEMO, DemoSettings
 
 
-@click.command("demo")
+@command_named("demo")
 @click.argument("folder", metavar="[DIR]", default=DEFAULT_DEMO)
 @options_from(DemoSettings)
 def command(folder: str, **options: Any) -> None:

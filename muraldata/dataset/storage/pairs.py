@@ -12,8 +12,8 @@ import numpy as np
 from muraldata.base.errors import SettingError
 from muraldata.base.seeds import key_of
 from muraldata.base.settings import reject_unknown
-from muraldata.dataset.manifest import SPLITS, Manifest
-from muraldata.dataset.shards import Sample, ShardReader
+from muraldata.dataset.storage.manifest import SPLITS, Manifest
+from muraldata.dataset.storage.shards import Sample, ShardReader
 from muraldata.masks.buckets import BUCKETS
 
 

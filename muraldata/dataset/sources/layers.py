@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from muraldata.base.files import sha256_of, stamp_of, write_bytes
-from muraldata.dataset.fingerprints import fingerprint_path, write_fingerprint
-from muraldata.dataset.manifest import Source, layer_path
 from muraldata.dataset.settings import BuildSettings
+from muraldata.dataset.sources.fingerprints import fingerprint_path, write_fingerprint
+from muraldata.dataset.storage.manifest import Source, layer_path
 from muraldata.imaging.files import PictureError, encode, read_image, require_size
 from muraldata.imaging.layers import encode_bits
 from muraldata.lines.canny import sketch_of

@@ -16,7 +16,7 @@ import numpy as np
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import atomic, sha256_of
-from muraldata.dataset.manifest import FORMAT_VERSION, Manifest, Shard
+from muraldata.dataset.storage.manifest import FORMAT_VERSION, Manifest, Shard
 from muraldata.imaging.files import encode
 
 ROWS_AT_ONCE = 8  # a call to h5py costs as much as making half a sample

@@ -1,13 +1,11 @@
 from typing import Any
 
-import click
-
 import muraldata
-from muraldata.cli.common import dataset_argument, finish, options_from
+from muraldata.cli.common import command_named, dataset_argument, finish, options_from
 from muraldata.dataset.settings import MaskSettings
 
 
-@click.command("masks")
+@command_named("masks")
 @dataset_argument
 @options_from(MaskSettings)
 def command(dataset: str, **options: Any) -> None:

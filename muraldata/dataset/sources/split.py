@@ -7,13 +7,13 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 from muraldata.base.errors import MuralError
+from muraldata.base.files import existing_file
 from muraldata.base.messages import log
 from muraldata.base.seeds import key_of
-from muraldata.base.weights import existing_file
-from muraldata.dataset.duplicates import Groups, join_overlapping
-from muraldata.dataset.fingerprints import fingerprint_path, read_fingerprint
-from muraldata.dataset.manifest import SPLITS, Manifest
 from muraldata.dataset.settings import DEFAULT_SIZE, BuildSettings
+from muraldata.dataset.sources.duplicates import Groups, join_overlapping
+from muraldata.dataset.sources.fingerprints import fingerprint_path, read_fingerprint
+from muraldata.dataset.storage.manifest import SPLITS, Manifest
 from muraldata.imaging.folders import folded, without_suffix
 
 HELD_OUT_SHARES = {"val": 100 / 1714, "test": 50 / 1714}  # the paper's 1564 : 100 : 50

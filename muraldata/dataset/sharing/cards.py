@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from muraldata.base.files import sha256_of
-from muraldata.dataset.manifest import Manifest
+from muraldata.dataset.storage.manifest import Manifest
 
 FOLDERS = {
     "images": "The intact picture, sRGB.",

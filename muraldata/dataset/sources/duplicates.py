@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from muraldata.base.messages import progress
 from muraldata.base.parallel import core_count, parallel_map
 from muraldata.base.seeds import rng_for
-from muraldata.dataset.fingerprints import MIRRORED, Fingerprint
+from muraldata.dataset.sources.fingerprints import MIRRORED, Fingerprint
 
 Loader = Callable[[int], Fingerprint]
 SORTS, NEIGHBOURS, MAX_BITS_APART = 12, 2, 22

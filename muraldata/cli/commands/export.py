@@ -1,13 +1,11 @@
 from typing import Any
 
-import click
-
 import muraldata
-from muraldata.cli.common import by_split, dataset_argument, finish, options_from
+from muraldata.cli.common import by_split, command_named, dataset_argument, finish, options_from
 from muraldata.dataset.settings import ExportSettings
 
 
-@click.command("export")
+@command_named("export")
 @dataset_argument
 @options_from(ExportSettings)
 def command(dataset: str, **options: Any) -> None:

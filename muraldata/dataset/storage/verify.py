@@ -9,9 +9,9 @@ from muraldata.base.files import PathLike, sha256_of
 from muraldata.base.messages import progress
 from muraldata.base.parallel import parallel_map
 from muraldata.base.settings import DEFAULT_DATASET
-from muraldata.dataset.manifest import FILE_NAME, Manifest
 from muraldata.dataset.settings import VerifySettings
-from muraldata.dataset.shards import ShardReader
+from muraldata.dataset.storage.manifest import FILE_NAME, Manifest
+from muraldata.dataset.storage.shards import ShardReader
 from muraldata.imaging.files import PictureError, require_size
 from muraldata.lines.drawings import read_drawing
 

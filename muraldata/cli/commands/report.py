@@ -1,10 +1,10 @@
 import click
 
 import muraldata
-from muraldata.cli.common import dataset_argument, finish
+from muraldata.cli.common import command_named, dataset_argument, finish
 
 
-@click.command("report")
+@command_named("report")
 @dataset_argument
 @click.option("-o", "--output", metavar="FILE", help="Default: report.html in the dataset folder.")
 def command(dataset: str, output: str | None) -> None:

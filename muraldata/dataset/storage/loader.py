@@ -9,8 +9,8 @@ from torch.utils.data import Dataset
 
 from muraldata.base.files import PathLike
 from muraldata.base.settings import DEFAULT_DATASET
-from muraldata.dataset.manifest import Manifest
-from muraldata.dataset.pairs import Pair, Pairs
+from muraldata.dataset.storage.manifest import Manifest
+from muraldata.dataset.storage.pairs import Pair, Pairs
 
 
 def as_item(pair: Pair) -> dict[str, Any]:

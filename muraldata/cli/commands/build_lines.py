@@ -4,13 +4,13 @@ import click
 
 import muraldata
 from muraldata.base.messages import count
-from muraldata.cli.common import by_split, finish, options_from
+from muraldata.cli.common import by_split, command_named, finish, options_from
 from muraldata.dataset.settings import BuildSettings
 
 SAMPLES_PER_SOURCE = 48  # as in the MuralNet paper
 
 
-@click.command("build-lines")
+@command_named("build-lines")
 @click.argument("raw")
 @click.argument("out")
 @options_from(BuildSettings)

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
-from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +36,11 @@ class Source:
     lines_stamp: list[int] | None = None
     group: str = ""
     split: str = ""
+
+    @property
+    def identities(self) -> set[str]:
+        """Short hashes by which a checkpoint knows that it has seen this picture."""
+        return {self.sha256[:12], self.image_sha256[:12]}
 
 
 @dataclass
@@ -154,13 +158,3 @@ def editing(folder: PathLike) -> Iterator[Manifest]:
         Manifest.load(folder)  # says what is wrong, before the lock would create the folder
     with locked(Path(folder)):
         yield Manifest.load(folder)
-
-
-def library_versions(*packages: str) -> dict[str, str]:
-    found = {}
-    for package in ("muraldata", "numpy", "opencv-python-headless", *packages):
-        try:
-            found[package] = version(package)
-        except PackageNotFoundError:  # installed under another name, as conda does with OpenCV
-            found[package] = "unknown"
-    return found

@@ -9,16 +9,17 @@ from typing import Any
 import cv2
 
 from muraldata.base.errors import MuralError
-from muraldata.base.files import PathLike, require_space, sha256_of, stamp_of
+from muraldata.base.files import PathLike, existing_file, require_space, sha256_of, stamp_of
 from muraldata.base.messages import count, log, progress
 from muraldata.base.parallel import parallel_map
 from muraldata.base.seeds import key_of, rng_for
 from muraldata.base.settings import DEFAULT_DATASET
-from muraldata.base.weights import existing_file
-from muraldata.dataset import bank, shards
-from muraldata.dataset.manifest import SPLITS, Manifest, Shard, editing, layer_path, library_versions
-from muraldata.dataset.samples import Pyramid, fixed_corners, random_view, recolour
+from muraldata.base.versions import library_versions
+from muraldata.dataset.samples import bank
+from muraldata.dataset.samples.views import Pyramid, fixed_corners, random_view, recolour
 from muraldata.dataset.settings import AugmentSettings, SampleSettings
+from muraldata.dataset.storage import shards
+from muraldata.dataset.storage.manifest import SPLITS, Manifest, Shard, editing, layer_path
 from muraldata.imaging.files import read_image, require_size
 from muraldata.lines.canny import sketch_of
 from muraldata.lines.drawings import read_drawing
@@ -58,7 +59,7 @@ def _read_source(folder: Path, name: str) -> Pyramid:
 def _samples(task: ShardTask) -> Iterator[shards.Sample]:
     settings, size, folder, own = task.settings, task.settings.size, task.path.parents[1], None
     if settings.transforms:
-        from muraldata.dataset.transforms import UserTransforms
+        from muraldata.dataset.samples.transforms import UserTransforms
 
         own = UserTransforms(Path(settings.transforms))
     for name, start, stop in task.runs:

@@ -1,13 +1,11 @@
 from typing import Any
 
-import click
-
 import muraldata
-from muraldata.cli.common import finish, options_from, shards_option
+from muraldata.cli.common import command_named, finish, options_from, shards_option
 from muraldata.training.settings import TrainSettings
 
 
-@click.command("train")
+@command_named("train")
 @shards_option
 @options_from(TrainSettings)
 def command(shards: str, **options: Any) -> None:

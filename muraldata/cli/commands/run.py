@@ -1,10 +1,10 @@
 import click
 
 import muraldata
-from muraldata.cli.common import finish
+from muraldata.cli.common import command_named, finish
 
 
-@click.command("run")
+@command_named("run")
 @click.argument("pipeline", metavar="PIPELINE.toml")
 @click.option("--raw", metavar="DIR", help="The photographs, in place of the file's `raw`.")
 @click.option("--dataset", metavar="DIR", help="The dataset folder, in place of the file's `dataset`.")

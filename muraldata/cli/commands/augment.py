@@ -1,14 +1,12 @@
 from typing import Any
 
-import click
-
 import muraldata
 from muraldata.base.messages import count
-from muraldata.cli.common import by_split, dataset_argument, finish, options_from
+from muraldata.cli.common import by_split, command_named, dataset_argument, finish, options_from
 from muraldata.dataset.settings import AugmentSettings
 
 
-@click.command("augment")
+@command_named("augment")
 @dataset_argument
 @options_from(AugmentSettings)
 def command(dataset: str, **options: Any) -> None:

@@ -1,13 +1,11 @@
 from typing import Any
 
-import click
-
 import muraldata
-from muraldata.cli.common import dataset_argument, finish, options_from
+from muraldata.cli.common import command_named, dataset_argument, finish, options_from
 from muraldata.dataset.settings import VerifySettings
 
 
-@click.command("verify")
+@command_named("verify")
 @dataset_argument
 @options_from(VerifySettings)
 def command(dataset: str, **options: Any) -> None:

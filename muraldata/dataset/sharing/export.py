@@ -12,10 +12,10 @@ from muraldata.base.messages import log, progress
 from muraldata.base.parallel import parallel_map
 from muraldata.base.seeds import key_of
 from muraldata.base.settings import DEFAULT_DATASET
-from muraldata.dataset.cards import FOLDERS, croissant, dataset_card
-from muraldata.dataset.manifest import SPLITS, Manifest
-from muraldata.dataset.pairs import Pair, Pairs
 from muraldata.dataset.settings import ExportSettings
+from muraldata.dataset.sharing.cards import FOLDERS, croissant, dataset_card
+from muraldata.dataset.storage.manifest import SPLITS, Manifest
+from muraldata.dataset.storage.pairs import Pair, Pairs
 from muraldata.imaging.files import write_image
 from muraldata.imaging.layers import as_coverage, write_grey
 from muraldata.imaging.sheets import with_holes

@@ -4,11 +4,11 @@ import click
 
 import muraldata
 from muraldata.base.messages import count
-from muraldata.cli.common import finish, options_from
+from muraldata.cli.common import command_named, finish, options_from
 from muraldata.restoration.settings import RestoreSettings
 
 
-@click.command("restore")
+@command_named("restore")
 @click.argument("image")
 @click.option(
     "--mask", required=True, metavar="MASK", help="White, or any strokes on transparency, where the damage is."

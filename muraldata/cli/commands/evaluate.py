@@ -3,11 +3,11 @@ from typing import Any
 import click
 
 import muraldata
-from muraldata.cli.common import finish, options_from, shards_option
+from muraldata.cli.common import command_named, finish, options_from, shards_option
 from muraldata.evaluation.settings import EvaluateSettings
 
 
-@click.command("evaluate")
+@command_named("evaluate")
 @shards_option
 @click.option(
     "--checkpoint",

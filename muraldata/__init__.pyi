@@ -1,0 +1,18 @@
+from .base.errors import MuralError as MuralError
+from .dataset.samples.augment import augment as augment
+from .dataset.samples.bank import build_masks as build_masks
+from .dataset.sharing.export import export as export
+from .dataset.sources.build import build_lines as build_lines
+from .dataset.storage.loader import ShardDataset as ShardDataset
+from .dataset.storage.verify import verify as verify
+from .evaluation.evaluate import evaluate as evaluate
+from .imaging.files import read_image as read_image
+from .imaging.synthetic import paint as paint
+from .report.page import write_report as write_report
+from .restoration.restore import restore as restore
+from .restoration.restorer import Restorer as Restorer
+from .training.train import train as train
+from .workflows.demo import demo as demo
+from .workflows.pipeline import run as run
+
+__version__: str

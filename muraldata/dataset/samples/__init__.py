@@ -1,0 +1,1 @@
+"""From sources to samples: augmented views, held-out crops and the mask bank."""

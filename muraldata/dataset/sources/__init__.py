@@ -1,0 +1,1 @@
+"""From photographs to sources: sRGB copies, drawings, duplicate groups and the split."""
