@@ -65,6 +65,14 @@ class Checkpoint:
                 f"{file} is not a muraldata checkpoint, or it is damaged. Use a best.safetensors from muraldata train."
             ) from None
 
+    @property
+    def model_name(self) -> str:
+        return self.settings.model
+
+    def description(self) -> dict[str, Any]:
+        """The model's name under "model", and the fields of its config."""
+        return self.settings.as_dict()
+
     def part(self, name: str) -> dict[str, Tensor]:
         with safe_open(self.path, "pt") as stored:
             keys = [key for key in stored.keys() if key.startswith(name + ".")]  # noqa: SIM118 (not a dict)

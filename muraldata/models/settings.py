@@ -10,6 +10,13 @@ _OWN_SETTINGS = {"muralnet": ("ccn", "attention", "skips"), "scanet": ("sca", "s
 
 
 @dataclass(frozen=True, kw_only=True)
+class WithPlugins(Settings):
+    plugin: tuple[str, ...] = setting(
+        (), "A Python file of yours that registers a model. May be repeated.", metavar="FILE.py"
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelSettings(Settings):
     model: str = setting("muralnet", "Network to train. lite learns in minutes on a CPU.", choices=_OWN_SETTINGS)
     ccn: bool = setting(True, "MuralNet: use the second network, which corrects colour.")
