@@ -1,10 +1,13 @@
 """`export`: PNG folders and .flist files for other tools, with a dataset card and Croissant metadata."""
 
 import functools
+import hashlib
 import json
 import re
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import PathLike, locked, require_space, write_json, write_text
@@ -26,8 +29,14 @@ _OUR_NAMES = re.compile(r"[0-9a-f]{16}_\d{5,}(_\d+-\d+)?\.png")
 
 
 def pair_name(pair: Pair, with_bucket: bool = True) -> str:
-    """Plain ASCII, because .flist files are split at spaces. index.jsonl gives the source's own name."""
-    return f"{key_of(pair.source)}_{pair.variant:05d}" + (f"_{pair.bucket}" if with_bucket else "")
+    """A file name that changes with the pair's picture and mask, so that a result fits no other pair.
+
+    It is plain ASCII, because .flist files are split at spaces. index.jsonl gives the source's own name.
+    """
+    content = hashlib.sha256(np.ascontiguousarray(pair.image).data)
+    content.update(np.packbits(pair.mask).data)
+    name = f"{key_of(pair.source, content.hexdigest())}_{pair.variant:05d}"
+    return f"{name}_{pair.bucket}" if with_bucket else name
 
 
 def _write_pairs(indices: range, pairs: Pairs, target: Path) -> list[dict[str, str]]:
