@@ -1,5 +1,6 @@
 """Where networks run, and in what precision."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, TypeVar
@@ -13,12 +14,12 @@ Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 def pick_device(name: str | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-    except RuntimeError:
-        raise SettingError(f"device must be cpu, cuda or cuda:N, not {name!r}.") from None
-    if device.type not in ("cpu", "cuda"):
+    """The named device, or else CUDA if there is any."""
+    if not name:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", str(name)):
         raise SettingError(f"device must be cpu, cuda or cuda:N, not {name!r}.")
+    device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise MuralError(f"PyTorch finds no device '{name}' on this machine. Use --device cpu.")
     return device

@@ -1,6 +1,7 @@
 """Progress and messages for the person waiting. Both go to stderr."""
 
 import logging
+import re
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -9,9 +10,17 @@ from tqdm import tqdm
 T = TypeVar("T")
 log = logging.getLogger("muraldata")
 
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_SECONDS_IN = {"days": 86400, "hours": 3600, "min": 60}
+
 
 def progress(items: Iterable[T], what: str, total: int | None = None) -> Iterable[T]:
     return tqdm(items, desc=what, total=total, disable=None, leave=False, dynamic_ncols=True)
+
+
+def printable(text: str) -> str:
+    """With control characters spelt out, so that a file's name is text and never a command to the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def count(number: int, noun: str) -> str:
@@ -19,7 +28,7 @@ def count(number: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    for unit, length in (("days", 86400), ("hours", 3600), ("min", 60)):
+    for unit, length in _SECONDS_IN.items():
         if seconds >= 2 * length:
             return f"{seconds / length:.1f} {unit}"
     return f"{seconds:.0f} s"

@@ -80,7 +80,9 @@ def _checked_value(field: dataclasses.Field[Any], value: Any) -> Any:
     if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
         raise SettingError(f"{field.name} must be {_TYPE_NAMES[kind]}, not {value!r}.")
 
-    choices, low, high = field.metadata["choices"], field.metadata["low"], field.metadata["high"]
+    choices = field.metadata["choices"]
+    low = field.metadata["low"]
+    high = field.metadata["high"]
     if choices and value not in choices:
         raise SettingError(f"{field.name} must be one of {', '.join(choices)}, not {value!r}.")
     if low is not None and value < low:

@@ -1,5 +1,6 @@
 """Finding and reading weight files. Nothing here unpickles code or falls back to other weights."""
 
+import os
 import pickle
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 BUNDLED_DIR = Path(__file__).parents[1] / "weights"
+HUB_TIMEOUT_SECONDS = 5  # for its first answer, unless HF_HUB_ETAG_TIMEOUT is set
 HUB_FILES = {
     "biped": ("kornia/dexined", "DexiNed_BIPED_10.pth"),
     "vgg16": ("timm/vgg16.tv_in1k", "model.safetensors"),
@@ -26,12 +28,16 @@ def hub_file(name: str, option: str) -> Path:
     cached = huggingface_hub.try_to_load_from_cache(repository, file)
     if isinstance(cached, str):
         return Path(cached)
+    timeout = float(os.environ.get("HF_HUB_ETAG_TIMEOUT", HUB_TIMEOUT_SECONDS))
     try:
+        # One request that is not retried. The download would try an unreachable hub for half a minute.
+        huggingface_hub.get_hf_file_metadata(huggingface_hub.hf_hub_url(repository, file), timeout=timeout)
         return Path(huggingface_hub.hf_hub_download(repository, file))
     except Exception as error:  # the hub's HTTP client has exception classes of its own
         raise MuralError(
-            f"The {name} weights could not be downloaded ({type(error).__name__}). Fetch {file} from "
-            f"https://huggingface.co/{repository} on another machine and pass it with {option}."
+            f"The {name} weights could not be downloaded ({type(error).__name__}). Set HF_ENDPOINT to a mirror of "
+            f"Hugging Face, or fetch {file} from https://huggingface.co/{repository} on another machine and pass it "
+            f"with {option}."
         ) from None
 
 
@@ -40,8 +46,9 @@ def read_tensors(path: Path) -> dict[str, "Tensor"]:
     from safetensors import SafetensorError
     from safetensors.torch import load_file
 
+    existing_file(path, "weights file")
     try:
-        if existing_file(path, "weights file").suffix == ".safetensors":
+        if path.suffix == ".safetensors":
             return load_file(path)
         return dict(torch.load(path, map_location="cpu", weights_only=True))
     except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError, TypeError, ValueError, LookupError):

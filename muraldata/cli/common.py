@@ -1,6 +1,7 @@
 """What the commands share: options made from settings, and the way that a command ends."""
 
 import dataclasses
+import functools
 import inspect
 import os
 import shlex
@@ -53,14 +54,18 @@ def command_named(name: str) -> Callable[[Callable[..., Any]], click.Command]:
 def _option(field: dataclasses.Field[Any]) -> Callable[[Callback], Callback]:
     flag = flag_of(field)
     kind = value_type(field)
-    common = {"cls": _SettingOption, "default": field.default, "help": field.metadata["help"]}
+    option = functools.partial(click.option, cls=_SettingOption, default=field.default, help=field.metadata["help"])
     if kind is bool:
-        return click.option(f"--{flag}/--no-{flag}", field.name, show_default=bool(field.default), **common)
-    common |= {"show_default": field.default != (), "multiple": is_repeatable(field)}
-    if choices := field.metadata["choices"]:
-        return click.option(f"--{flag}", field.name, type=click.Choice(choices), **common)
-    metavar = field.metadata["metavar"] or _METAVARS.get(kind)
-    return click.option(f"--{flag}", field.name, type=kind, metavar=metavar, **common)
+        return option(f"--{flag}/--no-{flag}", field.name, show_default=bool(field.default))
+    choices = field.metadata["choices"]
+    return option(
+        f"--{flag}",
+        field.name,
+        type=click.Choice(choices) if choices else kind,
+        metavar=field.metadata["metavar"] or _METAVARS.get(kind),
+        multiple=is_repeatable(field),
+        show_default=field.default != (),
+    )
 
 
 def options_from(settings: type[Settings]) -> Callable[[Callback], Callback]:
@@ -81,7 +86,9 @@ def finish(made: str, *next_words: str | os.PathLike[str], failed: dict[str, str
     """Name each failure, say what was made and what to type next, and exit with 1 if anything failed."""
     for file, cause in (failed or {}).items():
         log.error("Failed: %s: %s", file, cause)
-    log.info("%s%s", made, f" {count(len(failed), 'file')} failed." if failed else "")
+    if failed:
+        made += f" {count(len(failed), 'file')} failed."
+    log.info("%s", made)
     if next_words:
         log.info("Next: muraldata %s", shlex.join(map(str, next_words)))
     if failed:

@@ -5,53 +5,95 @@ import importlib
 import logging
 import os
 import pkgutil
-import re
 import sys
+import textwrap
 from typing import Any
 
 import click
 from tqdm import tqdm
 
 import muraldata
-from muraldata.base.errors import MuralError, SettingError
-from muraldata.base.messages import log
+from muraldata.base.errors import MuralError, SettingError, is_out_of_memory
+from muraldata.base.messages import log, printable
 from muraldata.cli import commands
 
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+EXIT_FAILED = 1
+EXIT_BAD_USAGE = 2
+EXIT_INTERRUPTED = 130
+_DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# What saves memory, by the option that a command must have for it.
+_MEMORY_ADVICE = {
+    "jobs": "fewer --jobs",
+    "batch_size": "a smaller --batch-size",
+    "accumulate": "a higher --accumulate",
+    "crop": "a smaller --crop",
+    "size": "a smaller --size",
+}
 
 
-class _Messages(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        # File names are text, never commands to the terminal.
-        tqdm.write(_CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], record.getMessage()), file=sys.stderr)
+        tqdm.write(printable(record.getMessage()), file=sys.stderr)  # which keeps clear of progress bars
 
 
-class _Commands(click.Group):
+def _describe_os_error(error: OSError) -> str:
+    message = f"{error.strerror or error}."
+    if error.filename:
+        message = f"{error.filename}: {message}"
+    if error.errno in _DISK_FULL:
+        message += " Make room, and the same command will finish the job."
+    return message
+
+
+def _describe_memory_error(error: Exception, command: click.Command) -> str:
+    cause: BaseException = error
+    while isinstance(cause, MuralError) and cause.__context__:  # such as "damaged", said of a file that did not fit
+        cause = cause.__context__
+    detail = textwrap.shorten(str(cause), width=200) or type(cause).__name__
+    options = {parameter.name for parameter in command.params}
+    remedies = [remedy for option, remedy in _MEMORY_ADVICE.items() if option in options]
+    if "CUDA" in str(cause):
+        remedies.append("--device cpu")
+    advice = "Close other programs"
+    if remedies:
+        advice += f", or try {' or '.join(remedies)}"
+    return f"Out of memory ({detail}). {advice}."
+
+
+class _Group(click.Group):
+    def _describe(self, error: Exception, ctx: click.Context) -> str | None:
+        """None for an error that is a fault of ours, or that click deals with."""
+        if isinstance(error, click.ClickException | click.exceptions.Exit | BrokenPipeError):
+            return None
+        if is_out_of_memory(error):
+            return _describe_memory_error(error, self.commands.get(ctx.invoked_subcommand or "", self))
+        if isinstance(error, MuralError):
+            return str(error)
+        if isinstance(error, OSError):
+            return _describe_os_error(error)
+        return None
+
     def invoke(self, ctx: click.Context) -> Any:
-        log.addHandler(handler := _Messages())
-        log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+        handler = _StderrHandler()
+        log.addHandler(handler)
+        is_first_rank = os.environ.get("RANK", "0") == "0"
+        log.setLevel(logging.INFO if is_first_rank else logging.ERROR)
         try:
             return super().invoke(ctx)
-        except MuralError as error:
-            log.error("Error: %s", error)
-            ctx.exit(2 if isinstance(error, SettingError) else 1)
-        except OSError as error:
-            if error.errno == errno.EPIPE:
-                raise
-            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-            advice = " Make room, and the same command will finish the job." if full else ""
-            log.error(
-                "Error: %s%s.%s", f"{error.filename}: " if error.filename else "", error.strerror or error, advice
-            )
-            ctx.exit(1)
         except KeyboardInterrupt:
             log.error("Stopped. The same command goes on from here.")
-            ctx.exit(130)
+            ctx.exit(EXIT_INTERRUPTED)
+        except Exception as error:
+            message = self._describe(error, ctx)
+            if message is None:
+                raise
+            log.error("Error: %s", message)
+            ctx.exit(EXIT_BAD_USAGE if isinstance(error, SettingError) else EXIT_FAILED)
         finally:
             log.removeHandler(handler)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(muraldata.__version__, prog_name="muraldata")
 def main() -> None:
     """Turn mural photographs into an inpainting dataset, train on it, and restore damaged murals.
