@@ -91,7 +91,7 @@ def test_a_slip_in_a_pipeline_stops_it_before_any_work(raw, tmp_path, right, wro
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("pipelines/*.toml")), ids=lambda path: path.name)
 def test_the_shipped_pipelines_are_valid(path):
-    assert read_pipeline(path)[1]
+    assert read_pipeline(path).steps
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name)

@@ -1,208 +1,207 @@
 """`evaluate`: score restorers on the fixed held-out pairs."""
 
-import dataclasses
+import contextlib
 import os
-import time
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
-from muraldata.base.devices import map_on_cores, pick_device
-from muraldata.base.errors import MuralError
+from muraldata.base.devices import pick_device
+from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.files import PathLike, write_json
-from muraldata.base.messages import count, log, progress
-from muraldata.base.settings import DEFAULT_DATASET
-from muraldata.base.versions import library_versions
-from muraldata.dataset.sharing.export import pair_name
+from muraldata.base.messages import log
+from muraldata.base.seeds import key_of
+from muraldata.base.settings import DEFAULT_DATASET, documents_options
+from muraldata.base.versions import code_key, library_versions
 from muraldata.dataset.storage.manifest import Manifest
-from muraldata.dataset.storage.pairs import Pair, Pairs
-from muraldata.evaluation import methods, metrics
-from muraldata.evaluation.perceptual import Inception, Lpips, Seen
+from muraldata.dataset.storage.pairs import Pairs
+from muraldata.evaluation import store, summary
+from muraldata.evaluation.cases import Case, choose_cases, find_case, one_a_bucket
+from muraldata.evaluation.checkpoints import from_checkpoint
+from muraldata.evaluation.labels import Row, find_rows, label_of, name_rows
+from muraldata.evaluation.methods import Method, baseline, from_folder
+from muraldata.evaluation.scorer import Scorer
+from muraldata.evaluation.scoring import Entry, score_missing
 from muraldata.evaluation.settings import EvaluateSettings
-from muraldata.evaluation.statistics import fid, kid, mean_with_interval
-from muraldata.evaluation.table import SCORES_FILE, SHEET_FILE, label_of
-from muraldata.imaging.files import write_image
-from muraldata.imaging.sheets import sheet, with_holes
-from muraldata.lines.extract import LineNetwork, extract_lines, load_network
-from muraldata.lines.settings import LineSettings
-from muraldata.models.checkpoints import BUNDLED, Checkpoint
+from muraldata.evaluation.table import Scores
+from muraldata.evaluation.table_files import write_per_picture, write_table
+from muraldata.models.plugins import load_plugins
 
-FEATURE_NAMES = {"vgg16": "VGG-16 relu5_3", "inception": "Inception v3"}
+Paths = PathLike | Sequence[PathLike]
 
 
-@dataclass
-class Scored:
-    """One method's result on one pair."""
+def _checkpoint_list(checkpoints: PathLike | Iterable[PathLike], settings: EvaluateSettings) -> list[PathLike]:
+    given = [checkpoints] if isinstance(checkpoints, str | os.PathLike) else list(checkpoints)
+    if given:
+        return given
+    if settings.plugin:
+        raise SettingError("--plugin has no use without --checkpoint.")
+    if not settings.results:
+        return ["bundled"]
+    if settings.conditions:
+        raise SettingError("--conditions has no use without --checkpoint: another tool has chosen its own lines.")
+    return []
 
-    source: str
-    crop: str
-    bucket: str
-    values: dict[str, float]
-    features: tuple[np.ndarray, np.ndarray] | None  # the result's and the original's
-    seconds: float
+
+def _methods(
+    checkpoints: list[PathLike], pairs: Pairs, cases: Sequence[Case], settings: EvaluateSettings
+) -> list[Method]:
+    load_plugins(settings.plugin)
+    methods = [baseline(name, settings.seed) for name in settings.baseline_list]
+    for checkpoint in checkpoints:
+        methods += from_checkpoint(checkpoint, pairs, settings)
+    return methods + [from_folder(folder, cases) for folder in settings.results]
 
 
-@dataclass
-class Judges:
-    lines: LineSettings
-    network: LineNetwork
-    lpips: Lpips | None = None
-    inception: Inception | None = None
-    not_computed: dict[str, str] = field(default_factory=dict)
+class _Evaluation:
+    """One call of `evaluate`. Whatever the user can get wrong is found on construction, before any work."""
 
-    def original(self, pair: Pair) -> tuple[Seen | None, np.ndarray | None]:
-        seen = self.lpips.see(pair.image) if self.lpips else None
-        return seen, self.inception.pooled(pair.image) if self.inception else seen.pooled if seen else None
+    def __init__(self, manifest: Manifest, checkpoints: list[PathLike], settings: EvaluateSettings) -> None:
+        self.settings = settings
+        self.manifest = manifest
+        self.pairs = Pairs(manifest, settings.split, settings.bucket_list)
+        self.cases = choose_cases(self.pairs, settings.limit)
+        self.buckets = [name for name in self.pairs.buckets if any(case.bucket == name for case in self.cases)]
+        self.report_cases = one_a_bucket(self.cases, self.buckets)
+        self.figure_cases = [find_case(self.cases, name) for name in settings.figure_pair] or self.report_cases
 
-    def score(
-        self, result: np.ndarray, pair: Pair, original: tuple[Seen | None, np.ndarray | None], seconds: float
-    ) -> Scored:
-        truth, hole, (seen, real) = pair.image, pair.mask, original
-        values = {
-            name + part: score(result, truth, where)
-            for part, where in (("", None), ("_hole", hole))
-            for name, score in (("psnr", metrics.psnr), ("mse", metrics.mse))
+        self.methods = _methods(checkpoints, self.pairs, self.cases, settings)
+        self.rows: list[Row] = [{"method": "", "condition": one.condition, **one.about} for one in self.methods]
+        name_rows(self.rows)
+        self.references = find_rows(self.rows, settings.against) if settings.against else []
+
+        self.scorer = Scorer(settings, manifest.line_settings, pick_device(settings.device))
+        if "lpips" in (settings.table_metrics or "") and "LPIPS" in self.scorer.not_computed:
+            raise MuralError(f"--table-metrics names LPIPS. {self.scorer.not_computed['LPIPS']}")
+        self.versions = library_versions("torch")
+        self.setup_key = key_of(self.scorer.key, code_key(), self.versions, self._device_name())
+        self.kept = [store.KeptScores(manifest.folder, key_of(self.setup_key, one.key)) for one in self.methods]
+
+    def _device_name(self) -> str:
+        device = self.scorer.device
+        return torch.cuda.get_device_name(device) if device.type == "cuda" else "one CPU core"
+
+    def score(self) -> None:
+        entries = [Entry(method, kept) for method, kept in zip(self.methods, self.kept, strict=True)]
+        try:
+            score_missing(self.pairs, self.cases, entries, self.report_cases + self.figure_cases, self.scorer)
+        finally:  # so that a run which was stopped goes on from here
+            if store.can_keep(self.manifest.folder):
+                for kept in self.kept:
+                    kept.save()
+
+    def summarise(self) -> Scores:
+        seed = self.settings.seed
+        for row, method, kept in zip(self.rows, self.methods, self.kept, strict=True):
+            row |= kept.cost
+            row["key"] = kept.key
+            row["seconds_per_picture"] = summary.median_seconds(kept, self.cases) if method.is_timed else None
+            row |= summary.summarise(kept, self.cases, self.buckets, seed)
+        if self.references:
+            summary.add_differences(self.rows, self.kept, self.references, self.cases, seed)
+        sides = {side for case in self.cases for side in case.shape}
+        return {
+            "split": self.settings.split,
+            "size": sides.pop() if len(sides) == 1 else None,
+            "pairs": len(self.cases),
+            "sources": len({case.source for case in self.cases}),
+            "buckets": self.buckets,
+            "data_key": Pairs(self.manifest, self.settings.split, self.buckets).key,
+            "comparison_key": key_of(self.setup_key, [case.key for case in self.cases]),
+            "shown": [{"index": case.index, "key": case.key} for case in self.report_cases],
+            "device": self._device_name(),
+            "feature_network": self.scorer.feature_network,
+            "not_computed": self.scorer.not_computed,
+            "versions": self.versions,
+            "rows": self.rows,
         }
-        values["ssim"], values["ssim_hole"] = metrics.ssim(result, truth, hole)
-        values["colour_bias"] = metrics.colour_bias(result, truth, hole)
-        values["line_f"] = metrics.line_agreement(
-            extract_lines([result], self.lines, self.network)[0], pair.lines, hole
-        )
-        features = self.inception.pooled(result) if self.inception else None
-        if self.lpips and seen:
-            ours = self.lpips.see(result)
-            values["lpips"], values["lpips_hole"] = self.lpips.distance(ours, seen, hole)
-            features = ours.pooled if features is None else features
-        both = None if features is None or real is None else (features, real)
-        return Scored(pair.source, f"{pair.source}/{pair.variant}", pair.bucket, values, both, seconds)
+
+    def keep_for_report(self, scores: Scores) -> None:
+        """The report shows every method that was scored on these pairs in this way, in whichever run."""
+        folder = self.manifest.folder
+        if not store.can_keep(folder):
+            return
+        earlier_rows = []
+        with contextlib.suppress(MuralError):  # a damaged file is replaced
+            earlier = store.read_scores(folder)
+            if earlier and earlier.get("comparison_key") == scores["comparison_key"]:
+                earlier_rows = earlier["rows"]
+        rows = summary.with_earlier_rows(self.rows, earlier_rows)
+        name_rows(rows)
+        write_json(folder / store.SCORES_FILE, scores | {"rows": rows})
+
+    def write_files(self, scores: Scores) -> None:
+        settings = self.settings
+        if settings.json:
+            write_json(Path(settings.json), scores)
+        if settings.per_picture:
+            write_per_picture(Path(settings.per_picture), self.rows, self.kept, self.cases)
+        for file in settings.table:
+            write_table(Path(file), scores, settings.table_metric_list)
+        for file in settings.figure:
+            self._write_figure(Path(file))
+        if written := [
+            file for file in (settings.json, settings.per_picture, *settings.table, *settings.figure) if file
+        ]:
+            log.info("Wrote %s.", ", ".join(written))
+
+    def _write_figure(self, path: Path) -> None:
+        from muraldata.evaluation.figure import FigureRow, write_figure  # matplotlib is slow to load
+
+        rows = []
+        for case in self.figure_cases:
+            results = [kept.picture(case.key) for kept in self.kept]
+            rows.append(FigureRow(self.pairs.pair(case.index), [result for result in results if result is not None]))
+        write_figure(path, rows, [label_of(row) for row in self.rows])
 
 
-def _judges(settings: EvaluateSettings, lines: LineSettings, device: torch.device) -> Judges:
-    judges = Judges(lines, load_network(lines, str(device)))
-    if settings.features == "inception":
-        judges.inception = Inception(settings.inception_weights, device)
-    try:
-        if settings.features == "none":
-            raise MuralError("--features is none.")
-        judges.lpips = Lpips(settings.perceptual_weights, device)
-    except MuralError as error:
-        if settings.perceptual_weights and settings.features != "none":
-            raise
-        judges.not_computed = dict.fromkeys(["LPIPS"] if judges.inception else ["LPIPS", "FID", "KID"], str(error))
-    return judges
-
-
-def _names(checkpoints: list[Checkpoint]) -> list[str]:
-    short = [
-        "bundled" if c.path == BUNDLED else c.path.resolve().parent.name if c.path.stem == "best" else c.path.stem
-        for c in checkpoints
-    ]
-    return [name if Counter(short)[name] == 1 else str(c.path) for name, c in zip(short, checkpoints, strict=True)]
-
-
-def _summary(scored: list[Scored], seed: int) -> dict[str, Any]:
-    sources, crops = (np.array([getattr(one, name) for one in scored]) for name in ("source", "crop"))
-    summary: dict[str, Any] = {"n": len(scored)}
-    for name in scored[0].values:
-        summary[name] = mean_with_interval(np.array([one.values[name] for one in scored]), sources, seed)
-    if scored[0].features and len(set(crops)) > 1:
-        ours, real = np.array([one.features for one in scored]).transpose(1, 0, 2)
-        summary |= {"fid": fid(ours, real), "kid": kid(ours, real, crops)}
-    return summary
-
-
-def _row(method: methods.Method, scored: list[Scored], buckets: list[str], seed: int) -> dict[str, Any]:
-    return {
-        "method": method.name,
-        "condition": method.condition,
-        **method.about,
-        "seconds_per_picture": float(np.median([one.seconds for one in scored])) if method.timed else None,
-        "overall": _summary(scored, seed),
-        "buckets": {bucket: _summary([one for one in scored if one.bucket == bucket], seed) for bucket in buckets},
-    }
-
-
-def _score_all(
-    pairs: Pairs, crops: list[int], compared: list[methods.Method], judges: Judges, settings: EvaluateSettings
-) -> tuple[list[list[Scored]], list[list[np.ndarray]]]:
-    """The scores of each method, and a row of pictures for each bucket."""
-    on_gpu, per_crop = judges.network.device.type == "cuda", len(pairs.buckets)
-    batch_size = settings.batch_size or (16 if on_gpu else 1)
-    shown = {crops[k * len(crops) // per_crop] * per_crop + k for k in range(per_crop)}
-
-    def score_crops(some: list[int]) -> tuple[list[list[Scored]], list[list[np.ndarray]]]:
-        items = {index: pairs.pair(index) for crop in some for index in range(crop * per_crop, (crop + 1) * per_crop)}
-        originals = {crop: judges.original(items[crop * per_crop]) for crop in some}
-        rows = {index: [with_holes(pair.image, pair.mask)] for index, pair in items.items() if index in shown}
-        scores: list[list[Scored]] = [[] for _ in compared]
-        for method, own in zip(compared, scores, strict=True):
-            for start in range(0, len(items), batch_size):
-                indices = list(items)[start : start + batch_size]
-                batch = [items[index] for index in indices]
-                guides, started = [method.guides(pair) for pair in batch], time.perf_counter()
-                results = method.fill(batch, guides)
-                seconds = (time.perf_counter() - started) / len(batch)
-                for index, result in zip(indices, results, strict=True):
-                    own.append(judges.score(result, items[index], originals[index // per_crop], seconds))
-                    rows.get(index, []).append(result)
-        return scores, [[*row, items[index].image] for index, row in rows.items()]
-
-    step = -(-batch_size // per_crop)
-    groups = [crops[start : start + step] for start in range(0, len(crops), step)]
-    parts = list(progress(map_on_cores(score_crops, groups, 1 if on_gpu else settings.jobs), "Scoring", len(groups)))
-    return [[one for scores, _ in parts for one in scores[k]] for k in range(len(compared))], [
-        row for _, rows in parts for row in rows
-    ]
-
-
+@documents_options(EvaluateSettings)
 def evaluate(
-    shards: PathLike = DEFAULT_DATASET, checkpoints: PathLike | Iterable[PathLike] = (), **options: Any
+    shards: PathLike = DEFAULT_DATASET,
+    checkpoints: PathLike | Iterable[PathLike] = (),
+    *,
+    results: Paths = EvaluateSettings.results,
+    baselines: str = EvaluateSettings.baselines,
+    conditions: str | None = EvaluateSettings.conditions,
+    split: str = EvaluateSettings.split,
+    buckets: str | None = EvaluateSettings.buckets,
+    limit: int | None = EvaluateSettings.limit,
+    against: str | None = EvaluateSettings.against,
+    json: PathLike | None = EvaluateSettings.json,
+    per_picture: PathLike | None = EvaluateSettings.per_picture,
+    table: Paths = EvaluateSettings.table,
+    table_metrics: str | None = EvaluateSettings.table_metrics,
+    figure: Paths = EvaluateSettings.figure,
+    figure_pair: str | Sequence[str] = EvaluateSettings.figure_pair,
+    features: str = EvaluateSettings.features,
+    perceptual_weights: PathLike | None = EvaluateSettings.perceptual_weights,
+    inception_weights: PathLike | None = EvaluateSettings.inception_weights,
+    weights: PathLike | None = EvaluateSettings.weights,
+    batch_size: int | None = EvaluateSettings.batch_size,
+    plugin: Paths = EvaluateSettings.plugin,
+    seed: int = EvaluateSettings.seed,
+    device: str | None = EvaluateSettings.device,
+    jobs: int | None = EvaluateSettings.jobs,
 ) -> dict[str, Any]:
-    """The scores, as docs/evaluation.md describes them. Options: `EvaluateSettings`."""
-    settings, manifest = EvaluateSettings.parse(options), Manifest.load(shards)
-    pairs, device = Pairs(manifest, settings.split, settings.bucket_list), pick_device(settings.device)
-    given: list[PathLike | None] = [checkpoints] if isinstance(checkpoints, str | os.PathLike) else list(checkpoints)
-    opened = [Checkpoint.open(path) for path in given or ([] if settings.results else [None])]
-    lines = dataclasses.replace(manifest.line_settings, weights=settings.weights or manifest.line_settings.weights)
-    total = len(pairs) // len(pairs.buckets)
-    crops = sorted({k * total // (settings.limit or total) for k in range(settings.limit or total)})
-    compared = [methods.telea()]
-    for name, checkpoint in zip(_names(opened), opened, strict=True):
-        compared += methods.from_checkpoint(name, checkpoint, settings.condition_list, pairs, lines, device)
-        if seen := compared[-1].about["seen_in_training"]:
-            log.warning(
-                "%s was trained on %s of this split, so its scores are too good.", name, count(len(seen), "source")
-            )
-    if settings.results:
-        wanted = [
-            pair_name(pairs.pair(crop * len(pairs.buckets) + k)) for crop in crops for k in range(len(pairs.buckets))
-        ]
-        compared.append(methods.from_folder(Path(settings.results), wanted))
-    judges = _judges(settings, lines, device)
-    scored, pictures = _score_all(pairs, crops, compared, judges, settings)
-    scores: dict[str, Any] = {
-        "split": settings.split,
-        "size": pairs.size,
-        "pairs": len(scored[0]),
-        "sources": len({one.source for one in scored[0]}),
-        "buckets": pairs.buckets,
-        "data_key": pairs.key,
-        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "one CPU core",
-        "feature_network": None if "FID" in judges.not_computed else FEATURE_NAMES[settings.features],
-        "not_computed": judges.not_computed,
-        "versions": library_versions("torch"),
-        "rows": [_row(method, own, pairs.buckets, settings.seed) for method, own in zip(compared, scored, strict=True)],
-    }
-    if settings.json:
-        write_json(Path(settings.json), scores)
-    if os.access(manifest.folder, os.W_OK):
-        write_image(
-            manifest.folder / SHEET_FILE, sheet(pictures, ["damaged", *map(label_of, scores["rows"]), "original"])
-        )
-        write_json(manifest.folder / SCORES_FILE, scores)
+    """Score models, classical fills and other tools' results on a dataset's fixed pairs.
+
+    Scores are kept in the dataset folder, so a later call computes only those that it lacks.
+
+    Args:
+        shards: The dataset folder.
+        checkpoints: The models to score: files, run folders or "bundled", each with an optional "NAME=" in front.
+            With none, the bundled model is scored, unless `results` are given.
+
+    Returns:
+        The scores, laid out as docs/evaluation.md describes under "JSON".
+    """
+    settings = EvaluateSettings.from_arguments(locals())
+    models = _checkpoint_list(checkpoints, settings)
+    evaluation = _Evaluation(Manifest.load(shards), models, settings)
+    evaluation.score()
+    scores = evaluation.summarise()
+    evaluation.keep_for_report(scores)
+    evaluation.write_files(scores)
     return scores

@@ -1,9 +1,9 @@
 """From picture to drawing: bilateral filter, DexiNed in overlapping tiles, threshold, clean-up."""
 
 import functools
-import itertools
 import math
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -14,15 +14,24 @@ import numpy as np
 import torch
 
 from muraldata.base.devices import autocast, channels_last, fast_dtype, map_on_cores, pick_device
+from muraldata.base.errors import MuralError
 from muraldata.base.files import stamp_of
 from muraldata.base.weights import load_into, read_tensors
+from muraldata.base.winograd import use_winograd
 from muraldata.imaging.layers import resized, resized_strokes
 from muraldata.imaging.tiles import Tile, extent, tiles
 from muraldata.lines import slim
 from muraldata.lines.settings import LineSettings
 
 CUDA_BATCH_PIXELS = 8 * 512 * 512
-_loading, _on_gpu = threading.Lock(), threading.Lock()
+SIDE_MULTIPLE_PX = 16
+CLEAN_UP_WINDOW_PX = 2048  # labels for a whole scan would take 4 bytes a pixel
+CLEAN_UP_MARGIN_PX = 256  # the largest --min-speck
+CACHED_NETWORKS = 3  # `evaluate` may alternate between the dataset's and the models'
+
+_loading_lock = threading.Lock()
+_gpu_lock = threading.Lock()
+PictureTile = tuple[int, Tile]  # the index of a picture, and a tile of it
 
 
 @dataclass(frozen=True)
@@ -37,81 +46,120 @@ class LineNetwork:
     def logits(self, windows: Sequence[np.ndarray]) -> np.ndarray:
         """N x H x W for N windows of one size."""
         height, width = windows[0].shape[:2]
-        padded = [cv2.copyMakeBorder(w, 0, -height % 16, 0, -width % 16, cv2.BORDER_REFLECT_101) for w in windows]
-        batch = torch.from_numpy(np.stack(padded)).permute(0, 3, 1, 2)
+        bottom = -height % SIDE_MULTIPLE_PX
+        right = -width % SIDE_MULTIPLE_PX
+        padded = [cv2.copyMakeBorder(window, 0, bottom, 0, right, cv2.BORDER_REFLECT_101) for window in windows]
+        batch = torch.from_numpy(np.stack(padded)).permute(0, 3, 1, 2)  # (N, 3, H, W)
         # One batch at a time holds GPU memory, while the other threads decode and write.
-        with _on_gpu if self.device.type == "cuda" else nullcontext(), autocast(self.dtype, self.device):
-            logits = self.module(batch.to(self.device).float())[:, 0, :height, :width]
-        return logits.float().cpu().numpy()
+        turn = _gpu_lock if self.device.type == "cuda" else nullcontext()
+        with turn, autocast(self.dtype, self.device):
+            output = self.module(batch.to(self.device).float())
+        logits = output[:, 0, :height, :width].float().cpu().numpy()
+        if not np.isfinite(logits).all():
+            raise self._not_finite()
+        return logits
+
+    def _not_finite(self) -> MuralError:
+        message = f"The line network's output is not finite in {str(self.dtype).removeprefix('torch.')}."
+        if self.dtype == torch.float16:
+            return MuralError(f"{message} Its weights are too large for 16 bits, or damaged. Try --device cpu.")
+        return MuralError(f"{message} Its weights are damaged. Give others with --weights.")
 
 
-@functools.lru_cache(maxsize=1)
-def _load(path: Path, stamp: str, device: torch.device) -> LineNetwork:
+def _precision(device: torch.device) -> torch.dtype:
+    """16 bits where the hardware has them. On a GPU that is float16, which keeps 3 more bits than bfloat16."""
+    return torch.float16 if device.type == "cuda" else fast_dtype(device)
+
+
+@functools.lru_cache(maxsize=CACHED_NETWORKS)
+def _load(path: Path, stamp: str, device: torch.device, dtype: torch.dtype) -> LineNetwork:
+    """`stamp` is only a key of the cache, so that a replaced file is read again."""
     tensors = read_tensors(path)
-    module: torch.nn.Module
-    if "stem.0.0.weight" in tensors:
-        load_into(network := slim.SlimDexiNed(), tensors, path, "the bundled DexiNed")
-        module, dtype, margin_px = network.fold_norms(), fast_dtype(device), slim.REACH_PX
-    else:
-        from muraldata.lines import published
+    if slim.FIRST_TENSOR in tensors:
+        with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's random numbers
+            network = slim.SlimDexiNed()
+        load_into(network, tensors, path, "the bundled DexiNed")
+        return LineNetwork(channels_last(network.fold_norms(), device), device, dtype, slim.REACH_PX)
 
-        module, dtype, margin_px = published.load(tensors, path, device), torch.float32, published.MARGIN_PX
-    return LineNetwork(
-        channels_last(module, device), device, torch.float16 if device.type == "cuda" else dtype, margin_px
-    )
+    from muraldata.lines import published  # kornia is slow to load
+
+    module = published.load(tensors, path)
+    if device.type == "cpu" and dtype == torch.float32:
+        use_winograd(module)
+    return LineNetwork(channels_last(module, device), device, dtype, published.MARGIN_PX)
 
 
 def load_network(settings: LineSettings, device: str | None) -> LineNetwork:
-    with _loading:
+    with _loading_lock:
         path = settings.weights_file()
-        return _load(path, str(stamp_of(path)), pick_device(device))
+        chosen = pick_device(device)
+        return _load(path, str(stamp_of(path)), chosen, _precision(chosen))
 
 
-def _batches(images: Sequence[np.ndarray], network: LineNetwork) -> list[list[tuple[int, Tile]]]:
-    work = [(k, t) for k, image in enumerate(images) for t in tiles(image.shape, network.window_px, network.margin_px)]
-    work.sort(key=lambda item: extent(item[1].window))
+def _batches(images: Sequence[np.ndarray], network: LineNetwork) -> list[list[PictureTile]]:
+    """Tiles of one size, several at a time on a GPU and singly on a CPU."""
+    tiles_of_size = defaultdict(list)
+    for index, image in enumerate(images):
+        for tile in tiles(image.shape, network.window_px, network.margin_px):
+            tiles_of_size[extent(tile.window)].append((index, tile))
     batches = []
-    for size, group in itertools.groupby(work, key=lambda item: extent(item[1].window)):
-        items = list(group)
-        step = max(1, CUDA_BATCH_PIXELS // math.prod(size)) if network.device.type == "cuda" else 1
-        batches += [items[start : start + step] for start in range(0, len(items), step)]
+    for size, group in tiles_of_size.items():
+        batch_size = max(1, CUDA_BATCH_PIXELS // math.prod(size)) if network.device.type == "cuda" else 1
+        batches += [group[start : start + batch_size] for start in range(0, len(group), batch_size)]
     return batches
 
 
-def _tidy(lines: np.ndarray, settings: LineSettings) -> np.ndarray:
+def _scaled(image: np.ndarray, scale: float) -> np.ndarray:
+    height, width = image.shape[:2]
+    return resized(image, max(1, round(height * scale)), max(1, round(width * scale)))
+
+
+def _smoothed(window: np.ndarray, settings: LineSettings) -> np.ndarray:
+    if settings.filter_diameter == 0:
+        return window
+    return cv2.bilateralFilter(window, settings.filter_diameter, settings.filter_sigma, settings.filter_sigma)
+
+
+def _without_specks(lines: np.ndarray, least_area: int) -> np.ndarray:
+    _, labels = cv2.connectedComponents(lines.view(np.uint8))
+    ink_labels = labels[lines]
+    is_large = np.bincount(ink_labels) >= least_area
+    kept = np.zeros_like(lines)
+    kept[lines] = is_large[ink_labels]
+    return kept
+
+
+def _cleaned(lines: np.ndarray, settings: LineSettings) -> np.ndarray:
     if settings.min_speck <= 1 and not settings.thin:
         return lines
-    tidy = np.empty_like(lines)
-    for tile in tiles(lines.shape, 2048, 256):  # labels for a whole scan would take 4 bytes a pixel
+    cleaned = np.empty_like(lines)
+    for tile in tiles(lines.shape, CLEAN_UP_WINDOW_PX, CLEAN_UP_MARGIN_PX):
         part = np.ascontiguousarray(lines[tile.window])
         if settings.min_speck > 1:
-            labels = cv2.connectedComponents(part.view(np.uint8))[1][part]
-            part = part.copy()
-            part[part] = (np.bincount(labels) >= settings.min_speck)[labels]
+            part = _without_specks(part, settings.min_speck)
         if settings.thin:
             from skimage.morphology import skeletonize
 
             part = skeletonize(part)
-        tidy[tile.core] = part[tile.core_in_window]
-    return tidy
+        cleaned[tile.core] = part[tile.core_in_window]
+    return cleaned
 
 
 def extract_lines(
     images: Sequence[np.ndarray], settings: LineSettings, network: LineNetwork, jobs: int | None = 1
 ) -> list[np.ndarray]:
     """One H x W bool drawing for each RGB picture."""
-    scaled = [resized(i, *(max(1, round(side * settings.scale)) for side in i.shape[:2])) for i in images]
+    scaled = [_scaled(image, settings.scale) for image in images]
     drawings = [np.empty(image.shape[:2], bool) for image in scaled]
     least_logit = math.log(settings.threshold / (1 - settings.threshold))
 
-    def smooth(window: np.ndarray) -> np.ndarray:
-        diameter, sigma = settings.filter_diameter, settings.filter_sigma
-        return cv2.bilateralFilter(window, diameter, sigma, sigma) if diameter else window
-
-    def draw(batch: list[tuple[int, Tile]]) -> None:
-        logits = network.logits([smooth(scaled[k][tile.window]) for k, tile in batch])
-        for (k, tile), window in zip(batch, logits, strict=True):
-            drawings[k][tile.core] = window[tile.core_in_window] > least_logit
+    def draw(batch: list[PictureTile]) -> None:
+        windows = [_smoothed(scaled[index][tile.window], settings) for index, tile in batch]
+        for (index, tile), logits in zip(batch, network.logits(windows), strict=True):
+            drawings[index][tile.core] = logits[tile.core_in_window] > least_logit
 
     list(map_on_cores(draw, _batches(scaled, network), jobs))
-    return [_tidy(resized_strokes(d, *i.shape[:2]), settings) for d, i in zip(drawings, images, strict=True)]
+    return [
+        _cleaned(resized_strokes(drawing, *image.shape[:2]), settings)
+        for drawing, image in zip(drawings, images, strict=True)
+    ]

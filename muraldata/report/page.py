@@ -1,7 +1,6 @@
 """`report`: one HTML page, with its pictures inside it."""
 
 import base64
-import json
 from pathlib import Path
 from typing import Any
 
@@ -10,108 +9,169 @@ import numpy as np
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import PathLike, write_text
+from muraldata.base.messages import log
 from muraldata.base.parallel import parallel_map
 from muraldata.base.settings import DEFAULT_DATASET
 from muraldata.dataset.storage.manifest import SPLITS, Manifest
 from muraldata.dataset.storage.pairs import Pairs
 from muraldata.dataset.storage.shards import ShardReader
 from muraldata.evaluation import table
+from muraldata.evaluation.labels import label_of
+from muraldata.evaluation.store import KeptScores, read_scores
 from muraldata.imaging.files import encode, read_image
 from muraldata.imaging.layers import encode_bits
-from muraldata.imaging.sheets import fitted
+from muraldata.imaging.sheets import fitted, with_holes
 from muraldata.lines.drawings import read_drawing
 from muraldata.report import plots
 
-SHOWN = {"train": 6, "val": 2, "test": 2}
-PICTURED_GROUPS, PICTURED_MEMBERS = 60, 8
+SHOWN_SAMPLES = {"train": 6, "val": 2, "test": 2}
+SHOWN_SOURCES = 8
+SOURCE_CORNER_PX = 512
+PICTURED_GROUPS = 60
+PICTURED_MEMBERS = 8
+THUMBNAIL_PX = 140
+RESULT_PX = 256
 
 
-def _uri(data: bytes, kind: str = "png") -> str:
+def _data_uri(data: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def _picture(pixels: np.ndarray) -> str:
-    return _uri(encode_bits(pixels)) if pixels.dtype == bool else _uri(encode(pixels, ".jpg"), "jpeg")
+def _picture_uri(pixels: np.ndarray) -> str:
+    if pixels.dtype == bool:
+        return _data_uri(encode_bits(pixels))
+    return _data_uri(encode(pixels, ".jpg"), "jpeg")
 
 
-def _spread(length: int, number: int) -> list[int]:
-    return sorted({(2 * k + 1) * length // (2 * number) for k in range(number)}) if length else []
+def _evenly_spread(length: int, number: int) -> list[int]:
+    """The middles of `number` equal parts of `range(length)`."""
+    if length == 0:
+        return []
+    return sorted({(2 * part + 1) * length // (2 * number) for part in range(number)})
+
+
+def _captioned(caption: str, layers: list[np.ndarray]) -> dict[str, Any]:
+    return {"caption": caption, "pictures": [_picture_uri(layer) for layer in layers]}
 
 
 def _samples(manifest: Manifest) -> list[dict[str, Any]]:
     rows = []
     for split in SPLITS:
         pairs = Pairs(manifest, split)
-        for number, index in enumerate(_spread(len(pairs), SHOWN[split])):
-            pair = pairs.pair((index + 1 + 2 * number) % len(pairs))  # the offset varies a held-out pair's bucket
-            layers = (pair.image, ~pair.lines, ~pair.sketch, pair.mask)
-            rows.append(
-                {"caption": f"{split}: {pair.source}, holes {pair.bucket} %", "pictures": list(map(_picture, layers))}
-            )
+        for number, index in enumerate(_evenly_spread(len(pairs), SHOWN_SAMPLES[split])):
+            offset = 1 + 2 * number  # varies a held-out pair's bucket
+            pair = pairs.pair((index + offset) % len(pairs))
+            caption = f"{split}: {pair.source}, holes {pair.bucket} %"
+            rows.append(_captioned(caption, [pair.image, ~pair.lines, ~pair.sketch, pair.mask]))
     return rows
 
 
 def _sources(manifest: Manifest) -> list[dict[str, Any]]:
     """Before augment there are no samples, so the page shows corners of the sources."""
-    names, rows = sorted(manifest.sources), []
-    for name in (names[k] for k in _spread(len(names), 8)):
-        layers = [
-            read_image(manifest.path("images", name)),
-            *(~read_drawing(manifest.path(layer, name)) for layer in ("lines", "sketches")),
-        ]
-        rows.append(
-            {
-                "caption": f"{manifest.sources[name].split}: {name}",
-                "pictures": [_picture(x[:512, :512]) for x in layers],
-            }
-        )
+    names = sorted(manifest.sources)
+    corner = np.s_[:SOURCE_CORNER_PX, :SOURCE_CORNER_PX]
+    rows = []
+    for index in _evenly_spread(len(names), SHOWN_SOURCES):
+        name = names[index]
+        image = read_image(manifest.path("images", name))[corner]
+        lines = read_drawing(manifest.path("lines", name))[corner]
+        sketch = read_drawing(manifest.path("sketches", name))[corner]
+        rows.append(_captioned(f"{manifest.sources[name].split}: {name}", [image, ~lines, ~sketch]))
     return rows
 
 
-def _groups(manifest: Manifest) -> list[dict[str, Any]]:
+def _duplicate_groups(manifest: Manifest) -> list[dict[str, Any]]:
+    def thumbnail(name: str) -> str:
+        return _picture_uri(fitted(read_image(manifest.path("images", name)), THUMBNAIL_PX))
+
     groups = manifest.duplicate_groups()
-    names = [name for group in groups[:PICTURED_GROUPS] for name in group[:PICTURED_MEMBERS]]
-    small = parallel_map(
-        lambda name: _picture(fitted(read_image(manifest.path("images", name)), 140)), names, None, threads=True
-    )
-    thumbnails = dict(zip(names, small, strict=True))
+    pictured = [name for group in groups[:PICTURED_GROUPS] for name in group[:PICTURED_MEMBERS]]
+    thumbnails = dict(zip(pictured, parallel_map(thumbnail, pictured, None, threads=True), strict=True))
     return [
-        {"split": manifest.sources[g[0]].split, "members": [(name, thumbnails.get(name)) for name in g]} for g in groups
+        {"split": manifest.sources[group[0]].split, "members": [(name, thumbnails.get(name)) for name in group]}
+        for group in groups
     ]
 
 
-def _scores(manifest: Manifest) -> dict[str, Any] | None:
-    if not (path := manifest.folder / table.SCORES_FILE).exists():
+def _side_by_side(scores: table.Scores, pairs: Pairs) -> dict[str, Any] | None:
+    """A column for each bucket and a row for each method, since methods can be many."""
+    shown = scores.get("shown")
+    if not shown:
         return None
-    scores = json.loads(path.read_bytes())
+    examples = [pairs.pair(case["index"]) for case in shown]
+    rows: list[tuple[str, list[Any]]] = [
+        ("Damaged", [with_holes(pair.image, pair.mask) for pair in examples]),
+        ("Original", [pair.image for pair in examples]),
+    ]
+    for row in scores["rows"]:
+        kept = KeptScores(pairs.manifest.folder, row["key"])
+        rows.append((label_of(row), [kept.picture(case["key"]) for case in shown]))
+
+    def cell(pixels: np.ndarray | None) -> str | None:
+        if pixels is None:
+            return None
+        return _picture_uri(fitted(pixels, min(RESULT_PX, max(pixels.shape[:2]))))
+
     return {
-        "stale": scores["data_key"] != Pairs(manifest, scores["split"], scores["buckets"]).key,
+        "buckets": [pair.bucket for pair in examples],
+        "rows": [(label, [cell(pixels) for pixels in pictures]) for label, pictures in rows],
+    }
+
+
+def _scores(manifest: Manifest) -> dict[str, Any] | None:
+    try:
+        scores = read_scores(manifest.folder)
+    except MuralError as error:
+        log.warning("%s", error)
+        return {"problem": str(error)}
+    if scores is None:
+        return None
+    section = {
         "tables": table.tables(scores),
         "notes": table.notes(scores),
-        "plot": _uri(plots.scores_by_bucket(scores)),
-        "sheet": _picture(read_image(manifest.folder / table.SHEET_FILE)),
+        "plot": _data_uri(plots.scores_by_bucket(scores)),
+    }
+    pairs = Pairs(manifest, scores["split"], scores["buckets"])
+    if scores["data_key"] != pairs.key:
+        problem = "The samples or masks have changed since these scores. Run muraldata evaluate again."
+        return {**section, "problem": problem}
+    return {**section, "results": _side_by_side(scores, pairs)}
+
+
+def _content(manifest: Manifest) -> dict[str, Any]:
+    try:
+        manifest.require_shards()
+    except MuralError as error:
+        return {"unfinished": str(error), "samples": _sources(manifest)}
+    shares = {shard.part: ShardReader(manifest, shard).columns["hole_share"] for shard in manifest.masks}
+    return {
+        "samples": _samples(manifest),
+        "histogram": _data_uri(plots.hole_share_histogram(shares)),
+        "scores": _scores(manifest),
     }
 
 
 def write_report(dataset: PathLike = DEFAULT_DATASET, output: PathLike | None = None) -> Path:
-    """Write the page to `output`, or to report.html in the dataset folder, and return its path."""
+    """Show a dataset, and every method that was scored on its pairs, on one HTML page that needs no other file.
+
+    Args:
+        dataset: The dataset folder.
+        output: The file to write. Default: report.html in the dataset folder.
+
+    Returns:
+        The page's path.
+    """
     manifest = Manifest.load(dataset)
     manifest.require_sources()
-    content: dict[str, Any]
-    try:
-        manifest.require_shards()
-    except MuralError as error:
-        content = {"unfinished": str(error), "samples": _sources(manifest)}
-    else:
-        shares = {shard.part: ShardReader(manifest, shard).columns["hole_share"] for shard in manifest.masks}
-        content = {
-            "samples": _samples(manifest),
-            "histogram": _uri(plots.hole_share_histogram(shares)),
-            "scores": _scores(manifest),
-        }
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("muraldata.report", ""), autoescape=True, trim_blocks=True)
-    page = pages.get_template("page.html").render(
-        name=manifest.folder.resolve().name, manifest=manifest, splits=SPLITS, groups=_groups(manifest), **content
+    loader = jinja2.PackageLoader("muraldata.report", "")
+    template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
+    page = template.render(
+        name=manifest.folder.resolve().name,
+        manifest=manifest,
+        splits=SPLITS,
+        groups=_duplicate_groups(manifest),
+        **_content(manifest),
     )
-    write_text(path := Path(output or manifest.folder / "report.html"), page)
+    path = Path(output or manifest.folder / "report.html")
+    write_text(path, page)
     return path

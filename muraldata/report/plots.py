@@ -1,47 +1,72 @@
 """The report's charts, as PNG bytes."""
 
 import io
-from typing import Any
+import math
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
-from muraldata.evaluation.table import METRICS, label_of
+from muraldata.evaluation.catalog import HEADLINE_METRICS, Metric
+from muraldata.evaluation.labels import Row, label_of
+from muraldata.evaluation.table import Scores, computed
 
+DOTS_PER_INCH = 110
+LEGEND_COLUMNS = 3
+LEGEND_ROW_INCHES = 0.22
 _DASHES = {"intact": "-", "damaged": "--", "none": ":", None: "-"}
-_COLOURS = ("#6b6b6b", "#b63e2c", "#34548a", "#3f8a70", "#c78a2b", "#7a4a8c")
+_COLOURS = ("#6b6b6b", "#b63e2c", "#34548a", "#3f8a70", "#c78a2b", "#7a4a8c", "#3aa0c4", "#8a5a34", "#d873a8")
+_MARKERS = (".", "x", "^", "s")  # change when the colours have run out
+_HISTOGRAM_COLOURS = _COLOURS[2:4]  # in turn, so that the buckets can be told apart
 
 
 def _png(figure: Figure) -> bytes:
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=DOTS_PER_INCH)
     return buffer.getvalue()
 
 
 def hole_share_histogram(shares: dict[str, np.ndarray]) -> bytes:
+    """From the hole shares, in 0-1, of each bucket's masks."""
     figure = Figure((10, 2.6), layout="tight")
-    axes = figure.add_subplot(xlabel="hole share (%)", ylabel="masks", xlim=(0, 60))
-    for number, values in enumerate(shares.values()):
-        axes.hist(100 * values, range(10 * number, 10 * number + 11), color=_COLOURS[2 + number % 2], rwidth=0.9)
+    axes = figure.add_subplot(xlabel="hole share (%)", ylabel="masks")
+    for number, (bucket, values) in enumerate(shares.items()):
+        low, high = map(int, bucket.split("-"))
+        axes.hist(100 * values, range(low, high + 1), color=_HISTOGRAM_COLOURS[number % 2], rwidth=0.9)
+    axes.set_xlim(left=0)
     return _png(figure)
 
 
-def scores_by_bucket(scores: dict[str, Any]) -> bytes:
-    rows, figure = scores["rows"], Figure((11, 4), layout="constrained")
-    shown = [name for name in ("psnr", "ssim", "lpips") if name in rows[0]["overall"]]
+def _plot_row(axes: Axes, row: Row, metric: Metric, method_number: int) -> Line2D:
+    """A method's means against hole share, with their intervals as a band."""
+    buckets = list(row["buckets"])
+    scores = [bucket[metric.name] or {} for bucket in row["buckets"].values()]
+
+    def series(name: str) -> np.ndarray:
+        return np.array([score.get(name) for score in scores], float)  # None becomes NaN, which is not drawn
+
+    lap, colour_number = divmod(method_number, len(_COLOURS))
+    colour = _COLOURS[colour_number]
+    marker = _MARKERS[lap % len(_MARKERS)]
+    axes.fill_between(buckets, series("low"), series("high"), color=colour, alpha=0.07, linewidth=0)
+    (line,) = axes.plot(buckets, series("mean"), linestyle=_DASHES[row["condition"]], color=colour, marker=marker)
+    return line
+
+
+def scores_by_bucket(scores: Scores) -> bytes:
+    rows = scores["rows"]
+    metrics = computed(scores, HEADLINE_METRICS)
     methods = list(dict.fromkeys(row["method"] for row in rows))
-    for axes, name in zip(figure.subplots(1, len(shown)), shown, strict=True):
-        axes.set(title=METRICS[name][0], xlabel="hole share (%)")
-        lines = []
-        for row in rows:
-            colour = _COLOURS[methods.index(row["method"]) % len(_COLOURS)]
-            mean, low, high = (
-                np.array([b[name][key] for b in row["buckets"].values()], float) for key in ("mean", "low", "high")
-            )
-            lines += axes.plot(scores["buckets"], mean, _DASHES[row["condition"]], color=colour, marker=".")
-            axes.fill_between(scores["buckets"], low, high, color=colour, alpha=0.07, linewidth=0)
-    legend = figure.legend(lines, [label_of(row) for row in rows], loc="outside lower center", ncols=4, frameon=False)
+    legend_height = LEGEND_ROW_INCHES * math.ceil(len(rows) / LEGEND_COLUMNS)
+    figure = Figure((11, 3.7 + legend_height), layout="constrained")
+    for axes, metric in zip(figure.subplots(1, len(metrics)), metrics, strict=True):
+        axes.set(title=metric.heading, xlabel="hole share (%)")
+        lines = [_plot_row(axes, row, metric, methods.index(row["method"])) for row in rows]
+    labels = [label_of(row) for row in rows]
+    legend = figure.legend(lines, labels, loc="outside lower center", ncols=LEGEND_COLUMNS, frameon=False)
     for text in legend.get_texts():
         text.set_parse_math(False)  # a $ in a run's name is not a formula
     return _png(figure)

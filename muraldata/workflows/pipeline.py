@@ -1,97 +1,106 @@
 """`run`: the steps of a TOML file, in order. Each step skips what it has already done."""
 
-import json
+import dataclasses
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import muraldata
 from muraldata.base.errors import SettingError
-from muraldata.base.files import PathLike, existing_file, sha256_of, write_json
+from muraldata.base.files import PathLike, existing_file
 from muraldata.base.messages import log
-from muraldata.base.seeds import key_of
-from muraldata.base.settings import DEFAULT_DATASET, Settings, reject_unknown
-from muraldata.dataset.settings import AugmentSettings, BuildSettings, ExportSettings, MaskSettings, VerifySettings
-from muraldata.dataset.storage.manifest import Manifest
-from muraldata.evaluation.settings import EvaluateSettings
-from muraldata.evaluation.table import SCORES_FILE, as_text
-from muraldata.training.settings import TrainSettings
+from muraldata.base.settings import DEFAULT_DATASET, flag_of, reject_unknown
+from muraldata.workflows.steps import STEPS, State, Step
 
-STEPS: dict[str, type[Settings]] = {
-    "build-lines": BuildSettings,
-    "augment": AugmentSettings,
-    "masks": MaskSettings,
-    "verify": VerifySettings,
-    "train": TrainSettings,
-    "evaluate": EvaluateSettings,
-    "export": ExportSettings,
-    "report": Settings,
-}
+DEFAULT_FOLDERS = {"raw": "raw", "dataset": DEFAULT_DATASET}
+Options = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    folders: dict[str, str]
+    steps: list[tuple[Step, Options]]
 
 
 @dataclass(frozen=True)
 class RunResult:
+    """What `run` did.
+
+    Attributes:
+        dataset: The dataset folder.
+        steps: The names of the steps that finished.
+        failed: The cause for each file that failed.
+    """
+
     dataset: Path
     steps: list[str]
     failed: dict[str, str]
 
 
-def read_pipeline(path: Path) -> tuple[dict[str, str], dict[str, dict[str, Any]]]:
-    """The folders, and each step's options. All are checked, so that a slip does not show only after hours."""
+def _options(step: Step, table: Any) -> Options:
+    """A table's keys are the command's options, with dashes or underscores, or the function's parameters."""
+    if not isinstance(table, dict):
+        raise SettingError(f"{step.name} must be a table: [{step.name}].")
+    parameter_of = {}
+    for field in dataclasses.fields(step.settings):
+        parameter_of[field.name.replace("_", "-")] = field.name
+        parameter_of[flag_of(field)] = field.name
+    options = {}
+    for key, value in table.items():
+        flag = key.replace("_", "-")
+        reject_unknown([flag], parameter_of, f"[{step.name}] option")
+        if parameter_of[flag] in options:
+            raise SettingError(f"[{step.name}] gives {flag} twice, in two spellings. Give it once.")
+        options[parameter_of[flag]] = value
+    step.settings.parse(options)
+    return options
+
+
+def _parse(content: dict[str, Any]) -> Pipeline:
+    reject_unknown(content, [*DEFAULT_FOLDERS, *(step.name for step in STEPS)], "key")
+    folders = {key: content.get(key, default) for key, default in DEFAULT_FOLDERS.items()}
+    for key, folder in folders.items():
+        if not folder or not isinstance(folder, str):
+            raise SettingError(f"{key} must name a folder.")
+    steps = []
+    for step in STEPS:
+        tables = content.get(step.name, [])
+        if not isinstance(tables, list):  # [[train]] repeats a step, and [train] gives it once
+            tables = [tables]
+        steps += [(step, _options(step, table)) for table in tables]
+    if not steps:
+        raise SettingError("It needs at least one step, such as [build-lines].")
+    return Pipeline(folders, steps)
+
+
+def read_pipeline(path: Path) -> Pipeline:
+    """Every option is checked, so that a slip does not show only after hours."""
+    existing_file(path, "pipeline file")
     try:
-        content = tomllib.loads(existing_file(path, "pipeline file").read_text(encoding="utf-8-sig"))
-        reject_unknown(content, ["raw", "dataset", *STEPS], "key")
-        steps = {}
-        for step, settings in STEPS.items():
-            if step in content:
-                if not isinstance(content[step], dict):
-                    raise SettingError(f"{step} must be a table: [{step}].")
-                steps[step] = {
-                    "from_dir" if key == "from" else key.replace("-", "_"): v for key, v in content[step].items()
-                }
-                settings.parse(steps[step])
-        folders: dict[str, str] = {key: content[key] for key in ("raw", "dataset") if key in content}
-        if not steps or not all(folder and isinstance(folder, str) for folder in folders.values()):
-            raise SettingError(
-                "It needs at least one step, such as [build-lines], and `raw` and `dataset` must name folders."
-            )
+        return _parse(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except ValueError as error:  # which covers bad TOML, bad UTF-8 and bad settings
         raise SettingError(f"{path}: {error}") from None
-    return folders, steps
-
-
-def _evaluate(dataset: Path, checkpoints: list[Path], options: dict[str, Any]) -> None:
-    manifest, stored = Manifest.load(dataset), dataset / SCORES_FILE
-    inputs = key_of(
-        options, list(map(sha256_of, checkpoints)), [shard.sha256 for shard in manifest.shards + manifest.masks]
-    )
-    scores = json.loads(stored.read_bytes()) if stored.exists() else {}
-    if scores.get("pipeline_key") != inputs or options.get("results") or not Path(options.get("json", stored)).exists():
-        scores = muraldata.evaluate(dataset, checkpoints, **options)
-        write_json(stored, scores | {"pipeline_key": inputs})
-    log.info("%s", as_text(scores))
 
 
 def run(pipeline: PathLike, raw: PathLike | None = None, dataset: PathLike | None = None) -> RunResult:
-    """Run a pipeline file. Its paths are relative to the working folder; `raw` and `dataset` replace its own."""
-    folders, steps = read_pipeline(Path(pipeline))
-    out, failed, trained = Path(dataset or folders.get("dataset", DEFAULT_DATASET)), dict[str, str](), list[Path]()
-    for step, options in steps.items():
-        log.info("[%s]", step)
-        if step == "build-lines":
-            failed |= muraldata.build_lines(raw or folders.get("raw", "raw"), out, **options).failed
-        elif step == "masks":
-            failed |= muraldata.build_masks(out, **options).failed
-        elif step == "verify":
-            if problems := muraldata.verify(out, **options):
-                return RunResult(out, list(steps)[: list(steps).index(step)], failed | problems)
-        elif step == "train":
-            trained = [muraldata.train(out, **options).best]
-        elif step == "evaluate":
-            _evaluate(out, trained, options)
-        elif step == "report":
-            log.info("Wrote %s.", muraldata.write_report(out))
-        else:
-            getattr(muraldata, step)(out, **options)
-    return RunResult(out, list(steps), failed)
+    """Run the steps of a TOML file that are not yet done.
+
+    Args:
+        pipeline: The file. Paths in it are relative to the working folder. An option that a step does not state
+            has its default, whatever the dataset remembers from earlier runs.
+        raw: The folder of photographs, in place of the file's `raw`.
+        dataset: The dataset folder, in place of the file's `dataset`.
+
+    Returns:
+        The dataset folder, the finished steps, and the files that failed.
+    """
+    parsed = read_pipeline(Path(pipeline))
+    state = State(raw=Path(raw or parsed.folders["raw"]), dataset=Path(dataset or parsed.folders["dataset"]))
+    finished = []
+    for step, options in parsed.steps:
+        log.info("[%s]", step.name)
+        step.run(state, options)
+        if state.must_stop:
+            break
+        finished.append(step.name)
+    return RunResult(state.dataset, finished, state.failed)

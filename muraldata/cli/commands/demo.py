@@ -12,9 +12,5 @@ from muraldata.workflows.settings import DEFAULT_DEMO, DemoSettings
 @options_from(DemoSettings)
 def command(folder: str, **options: Any) -> None:
     """Run the whole chain on synthetic paintings, offline. DIR defaults to demo."""
-    finish(
-        f"Done. Look at {muraldata.demo(folder, **options)}, and at report.html beside it.",
-        "build-lines",
-        "YOUR_PHOTOGRAPHS",
-        "out",
-    )
+    picture = muraldata.demo(folder, **options)
+    finish(f"Done. Look at {picture}, and at report.html beside it.", "build-lines", "YOUR_PHOTOGRAPHS", "out")

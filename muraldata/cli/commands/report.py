@@ -8,5 +8,6 @@ from muraldata.cli.common import command_named, dataset_argument, finish
 @dataset_argument
 @click.option("-o", "--output", metavar="FILE", help="Default: report.html in the dataset folder.")
 def command(dataset: str, output: str | None) -> None:
-    """Show a dataset and its latest scores on one HTML page."""
-    finish(f"Wrote {muraldata.write_report(dataset, output)}. Open it in a browser.")
+    """Show a dataset and its scores on one HTML page."""
+    page = muraldata.write_report(dataset, output)
+    finish(f"Wrote {page}. Open it in a browser.")
