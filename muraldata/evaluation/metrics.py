@@ -74,7 +74,7 @@ def ssim(result: np.ndarray, truth: np.ndarray, hole: np.ndarray, valid: np.ndar
 
 
 def _mean_lab(picture: np.ndarray, region: np.ndarray) -> np.ndarray:
-    rgb = np.float32(cv2.mean(picture, region.view(np.uint8))[:3]) / MAX_LEVEL
+    rgb = np.array(cv2.mean(picture, region.view(np.uint8))[:3], np.float32) / MAX_LEVEL
     return cv2.cvtColor(rgb.reshape(1, 1, 3), cv2.COLOR_RGB2Lab)
 
 
@@ -104,7 +104,9 @@ def detail(result: np.ndarray, truth: np.ndarray, hole: np.ndarray) -> float:
 
 def missed_share(found: np.ndarray, wanted: np.ndarray) -> float:
     """SCAnet Eq. 9: the share of `wanted` pixels with no edge in `found`, and 0 if none are wanted."""
-    return np.count_nonzero(wanted & ~found) / max(np.count_nonzero(wanted), 1)
+    if not wanted.any():
+        return 0.0
+    return float(np.count_nonzero(wanted & ~found) / np.count_nonzero(wanted))
 
 
 def line_f_score(found: np.ndarray, wanted: np.ndarray, region: np.ndarray | None = None) -> float:

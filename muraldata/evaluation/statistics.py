@@ -32,7 +32,7 @@ def mean_with_interval(values: np.ndarray, sources: np.ndarray, seed: int) -> di
 def _covariance_factor(features: np.ndarray) -> np.ndarray:
     """A matrix A with at most D rows, such that A'A is the covariance of the N x D features."""
     centred = features - features.mean(axis=0, dtype=float)
-    return np.linalg.qr(centred / np.sqrt(len(features) - 1), mode="r")
+    return np.linalg.qr(centred / np.sqrt(len(features) - 1)).R
 
 
 def fid(fake: np.ndarray, real: np.ndarray) -> float:
