@@ -52,11 +52,11 @@ def plain_terms(recipe, batch, second):
     return terms
 
 
-def plain_step(recipe, optimiser, batch, second):
+def plain_step(recipe, optimizer, batch, second):
     terms = plain_terms(recipe, batch, second)
     for_discriminator = terms.pop("discriminator")
     sum(terms.values()).backward()
     recipe.adversary.zero_grad()
     for_discriminator.backward()
-    optimiser.step()
-    optimiser.zero_grad()
+    optimizer.step()
+    optimizer.zero_grad()

@@ -8,9 +8,12 @@ from .dataset.storage.verify import verify as verify
 from .evaluation.evaluate import evaluate as evaluate
 from .imaging.files import read_image as read_image
 from .imaging.synthetic import paint as paint
+from .models.registry import register_model as register_model
 from .report.page import write_report as write_report
 from .restoration.restore import restore as restore
 from .restoration.restorer import Restorer as Restorer
+from .training.recipes.recipe import Recipe as Recipe
+from .training.registry import register_recipe as register_recipe
 from .training.train import train as train
 from .workflows.demo import demo as demo
 from .workflows.pipeline import run as run

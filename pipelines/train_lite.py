@@ -71,7 +71,8 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("muraldata").setLevel(logging.INFO)
 
-    manifest, more = Manifest.load(arguments.dataset), sorted(arguments.more_pictures.iterdir())
+    manifest = Manifest.load(arguments.dataset)
+    more = sorted(arguments.more_pictures.iterdir())
     pictures = [manifest.path("images", name) for name in manifest.names_in("train")] + more
     views = build_views(pictures, arguments.work)
     weights = arguments.checkpoint
@@ -81,7 +82,7 @@ def main() -> None:
     seen = Checkpoint.open(arguments.checkpoint).training["trained_on"] + [sha256_of(path)[:12] for path in more]
     last = Checkpoint.open(weights)
     training = last.training | {"trained_on": sorted(seen)}
-    save_checkpoint(arguments.weights, {"model": last.part("model")}, last.settings, last.lines, training)
+    save_checkpoint(arguments.weights, {"model": last.part("model")}, last.spec, last.lines, training)
 
 
 if __name__ == "__main__":

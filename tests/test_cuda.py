@@ -8,8 +8,11 @@ from helpers import box_mask, save
 from muraldata import evaluate, paint, read_image, restore, train
 from muraldata.lines.extract import extract_lines, load_network
 from muraldata.lines.settings import LineSettings
-from muraldata.training.learner import RECIPES, Learner, make_recipe
+from muraldata.models.registry import BUILT_IN, model_spec
+from muraldata.models.vgg import load_vgg
+from muraldata.training.learner import Learner
 from muraldata.training.ranks import Ranks
+from muraldata.training.registry import make_recipe
 from muraldata.training.settings import TrainSettings
 
 pytestmark = pytest.mark.cuda
@@ -21,13 +24,14 @@ def test_half_precision_batches_draw_what_the_cpu_draws():
     assert all((a != b).mean() < 2e-3 for a, b in zip(cpu, gpu, strict=True))
 
 
-@pytest.mark.parametrize("model", RECIPES)
+@pytest.mark.parametrize("model", BUILT_IN)
 def test_a_step_never_waits_for_the_gpu(model, vgg16_file):
-    recipe = make_recipe(TrainSettings(model=model, perceptual_weights=vgg16_file), LineSettings())
+    recipe = make_recipe(model_spec(model), TrainSettings(model=model), LineSettings())
+    recipe.vgg = load_vgg("vgg16", vgg16_file, "")
     learner = Learner(recipe, Ranks(0, 1, torch.device("cuda", 0)))
     pixels = torch.randint(2, (2, 64, 64, 6), dtype=torch.uint8).pin_memory()
     for stage in recipe.stages():
-        learner.enter(stage)
+        learner.start_stage(stage)
         learner.update(stage, pixels, 0, 0)
         torch.cuda.set_sync_debug_mode("error")
         try:
@@ -37,7 +41,7 @@ def test_a_step_never_waits_for_the_gpu(model, vgg16_file):
         assert all(term.isfinite() for term in terms.values())
 
 
-@pytest.mark.parametrize("model", RECIPES)
+@pytest.mark.parametrize("model", BUILT_IN)
 def test_a_model_trained_on_cuda_scores_the_same_on_the_cpu(dataset, model, vgg16_file):
     run = train(dataset, model=model, steps=6, batch_size=4, accumulate=2, perceptual_weights=vgg16_file)
     cpu, gpu = (evaluate(dataset, run.best, features="none", limit=1, device=device) for device in ("cpu", "cuda"))

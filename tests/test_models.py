@@ -7,25 +7,24 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from muraldata.models.checkpoints import build_model
 from muraldata.models.discriminators import patch_gan
 from muraldata.models.fills import pyramid_fill, spread_within_lines
-from muraldata.models.scanet import sca, scap
-from muraldata.models.settings import ModelSettings
-
-MODELS = ("muralnet", "scanet", "lite")
+from muraldata.models.networks.lite import Attention
+from muraldata.models.networks.muralnet import NonLocal
+from muraldata.models.networks.scanet import SCAnetConfig, line_cells, sca, scap
+from muraldata.models.registry import BUILT_IN, build_model, model_spec
 
 
 @functools.cache
 def awake(name, **options):
     """A model in which the parts that start at zero do something."""
     torch.manual_seed(0)
-    model = build_model(ModelSettings(model=name, **options)).eval().requires_grad_(False)
+    model = build_model(model_spec(name, **options)).eval().requires_grad_(False)
     for parameter in model.parameters():
         if not parameter.any():
             parameter.normal_(std=0.05)
-    for flag in model.buffers():
-        flag.fill_(True)
+    if name == "scanet":
+        model.fine_is_trained.fill_(True)
     return model
 
 
@@ -33,7 +32,7 @@ def inputs(height=64, width=48):
     torch.manual_seed(1)
     mask = torch.zeros(2, 1, height, width)
     mask[0, :, 2:20, 3:22] = mask[1, :, -17:, -20:] = 1
-    return torch.rand(2, 3, height, width), mask, (torch.rand_like(mask) < 0.01).float()
+    return torch.rand(2, 3, height, width), mask, (torch.rand_like(mask) < 0.05).float()
 
 
 def count(module):
@@ -45,7 +44,7 @@ def test_the_networks_have_the_papers_sizes():
     assert (count(awake("scanet").g1), count(awake("scanet").g2)) == (6_508_134, 9_674_022)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_pixels_under_the_mask_do_not_matter_and_the_others_do_not_change(name):
     image, mask, guide = inputs(37, 51)
     result = awake(name)(image, mask, guide)
@@ -54,13 +53,13 @@ def test_pixels_under_the_mask_do_not_matter_and_the_others_do_not_change(name):
     assert not torch.equal(result, awake(name)(image, mask, 1 - guide))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_batch_items_do_not_affect_each_other(name):
     alone = awake(name)(*(layer[1:] for layer in inputs()))
     torch.testing.assert_close(awake(name)(*inputs())[1:], alone, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", BUILT_IN)
 @pytest.mark.parametrize("share", [0, 1])
 def test_empty_and_full_masks_give_finite_pictures_at_tiny_sizes(name, share):
     mask = torch.full((1, 1, 5, 3), float(share))
@@ -68,20 +67,70 @@ def test_empty_and_full_masks_give_finite_pictures_at_tiny_sizes(name, share):
 
 
 @pytest.mark.parametrize(
-    "options",
+    ("name", "options"),
     [
-        {"ccn": False},
-        {"attention": False},
-        {"skips": False},
-        {"sca": False},
-        {"scap_rounds": 0},
-        {"activation": "relu"},
+        ("muralnet", {"ccn": False}),
+        ("muralnet", {"attention": False}),
+        ("muralnet", {"residual_blocks": 3}),
+        ("scanet", {"sca": False}),
+        ("scanet", {"scap_rounds": 0}),
+        ("scanet", {"activation": "relu"}),
+        ("scanet", {"sketch_sampling": "max"}),
+        ("scanet", {"softmax_scale": 1}),
+        ("lite", {"heads": 1}),
+        ("lite", {"colour_gain": 1}),
+        ("lite", {"detail_gain": 1}),
+        ("lite", {"region_trust": 0}),
+        ("lite", {"correction_scale": 0}),
     ],
     ids=str,
 )
-def test_each_ablation_changes_the_result(options):
-    name = "muralnet" if set(options) & {"ccn", "attention", "skips"} else "scanet"
-    assert not torch.equal(awake(name)(*inputs()), awake(name, **options)(*inputs()))
+def test_each_field_of_a_config_changes_the_result_of_the_same_weights(name, options):
+    with torch.device("meta"):
+        changed = build_model(model_spec(name, **options)).eval()
+    weights = awake(name).state_dict()
+    if "residual_blocks" in options:  # the convolution after the blocks moves up by one
+        weights = {key.replace("middle.4.", "middle.3."): tensor for key, tensor in weights.items()}
+    assert not changed.load_state_dict(weights, strict=False, assign=True).missing_keys
+    assert (awake(name)(*inputs()) - changed(*inputs())).abs().max() > 1e-5
+
+
+def test_without_skips_the_decoder_sees_the_encoder_only_through_the_middle():
+    def output_with_silent_middle(network, x):
+        with network.middle.register_forward_hook(lambda module, given, output: 0 * output):
+            return network(x)
+
+    first, second = torch.rand(2, 1, 4, 32, 32)
+    for skips in (True, False):
+        srn = awake("muralnet").srn if skips else awake("muralnet", skips=False, ccn=False).srn
+        assert torch.equal(output_with_silent_middle(srn, first), output_with_silent_middle(srn, second)) != skips
+
+
+@torch.no_grad()
+def test_non_local_attention_is_the_papers_equation_2():
+    torch.manual_seed(0)
+    block, x = NonLocal(16), torch.randn(1, 16, 3, 4)
+    block.gain.fill_(0.5)
+    theta, phi, g = (layer(x)[0].flatten(1) for layer in (block.query, block.key, block.value))
+    y = torch.stack([g @ (theta[:, i] @ phi).softmax(dim=0) for i in range(12)], dim=1)
+    torch.testing.assert_close(block(x), x + 0.5 * y.view_as(x))
+
+
+@torch.no_grad()
+def test_lites_attention_is_multi_head_attention():
+    torch.manual_seed(0)
+    block, x = Attention(16, heads=4), torch.randn(2, 16, 3, 4)
+    reference = torch.nn.MultiheadAttention(16, 4, batch_first=True)
+    reference.in_proj_weight, reference.in_proj_bias, reference.out_proj = block.qkv.weight, block.qkv.bias, block.out
+    tokens = block.norm(x.flatten(2).mT)
+    torch.testing.assert_close(block(x), x + reference(tokens, tokens, tokens)[0].mT.reshape(x.shape))
+
+
+def test_scap_freezes_only_the_cells_whose_centre_a_line_crosses():
+    sketch = torch.zeros(1, 1, 32, 32)
+    sketch[..., 4, :] = sketch[..., 17, :] = 1  # through the centres of the first row, and the rim of the third
+    assert line_cells(sketch, SCAnetConfig().sketch_sampling)[0, :, :, 0].tolist() == [[1] * 4] + [[0] * 4] * 3
+    assert line_cells(sketch, "max")[0, :, 0, 0].tolist() == [1, 0, 1, 0]
 
 
 def test_ccn_can_darken_as_well_as_brighten():
@@ -110,7 +159,8 @@ def slow_sca(scored, values, mask, sketch, rounds):
     keys = [(y, x) for y, x in cells if not mask[max(0, 8 * y - 8) : 8 * y + 16, max(0, 8 * x - 8) : 8 * x + 16].any()]
     patch = {(y, x): small[:, y : y + 3, x : x + 3].flatten() for y, x in cells}
     scores = torch.tensor([[F.cosine_similarity(patch[cell], patch[key], dim=0) for key in keys] for cell in cells])
-    on_line = torch.tensor([sketch[8 * y : 8 * y + 8, 8 * x : 8 * x + 8].any() for y, x in cells]).view(height, width)
+    centres = [sketch[8 * y + 3 : 8 * y + 5, 8 * x + 3 : 8 * x + 5] for y, x in cells]  # what bilinear sampling reads
+    on_line = torch.tensor([centre.any() for centre in centres]).view(height, width)
     weights = (10 * slow_scap(scores.view(height, width, -1), on_line, rounds)).softmax(dim=2)
     result = torch.zeros_like(padded)
     for y, x in cells:
@@ -125,7 +175,8 @@ def test_sca_and_scap_match_a_slow_loop(rounds):
     _, mask, sketch = inputs()
     scored, values = torch.randn(2, 2, 4, 16, 12)
     expected = [slow_sca(scored[k], values[k], mask[k, 0], sketch[k, 0], rounds) for k in range(2)]
-    torch.testing.assert_close(sca(scored, values, mask, sketch, rounds), torch.stack(expected), atol=1e-5, rtol=0)
+    result = sca(scored, values, mask, sketch, SCAnetConfig(scap_rounds=rounds))
+    torch.testing.assert_close(result, torch.stack(expected), atol=1e-5, rtol=0)
 
 
 def test_scores_fill_a_closed_outline_and_do_not_cross_it():

@@ -5,8 +5,9 @@ import shutil
 
 import pytest
 import torch
-from helpers import CPU, ROOT
+from helpers import CPU, ROOT, cli
 from safetensors.torch import save_file
+from stored_weights import seeded_output, seeded_weights
 
 from muraldata import ShardDataset, augment, verify
 from muraldata.models.checkpoints import Checkpoint
@@ -23,11 +24,40 @@ def test_a_dataset_of_format_1_opens_whole(tmp_path):
     assert augment(out, target=5, size=32, jobs=1).samples["train"] == 5
 
 
+def stored_json(name):
+    return json.loads((STORED / f"{name}.json").read_text())
+
+
 @pytest.mark.parametrize("model", ["muralnet", "scanet", "lite"])
-def test_a_checkpoint_of_format_1_opens_whole(tmp_path, model):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_checkpoint_gives_the_output_that_it_gave_in_its_release(tmp_path, version, model):
     """Real ones are large, so only the metadata and each tensor's name and shape are stored."""
-    stored = json.loads((STORED / f"checkpoint-1-{model}.json").read_text())
-    tensors = {name: torch.ones(shape) for name, shape in stored["shapes"].items()}
-    save_file(tensors, tmp_path / "best.safetensors", stored["metadata"])
-    loaded = Checkpoint.open(tmp_path).model(CPU).state_dict()
-    assert len(loaded) == len(tensors) and all((tensor == 1).all() for tensor in loaded.values())
+    stored = stored_json(f"checkpoint-{version}-{model}")
+    save_file(seeded_weights(stored["shapes"], model), tmp_path / "best.safetensors", stored["metadata"])
+    checkpoint = Checkpoint.open(tmp_path)
+    expected = torch.tensor(stored_json(f"checkpoint-{version}-outputs")[model])
+    torch.testing.assert_close(seeded_output(checkpoint.model(CPU)), expected, atol=1e-4, rtol=0)
+    assert checkpoint.changed_config == {} and checkpoint.unfinished_stage is None
+
+
+def test_a_stopped_run_of_format_1_resumes_under_the_same_command(tmp_path):
+    stored = stored_json("run-1-scanet")  # stopped after the last step of its first stage
+    out = shutil.copytree(STORED / "dataset-1", tmp_path / "out")
+    (run := out / "runs" / stored["folder"]).mkdir(parents=True)
+    (run / "run.json").write_text(json.dumps(stored["run.json"]))
+    (run / "log.csv").write_text(stored["log.csv"])
+    tensors = seeded_weights({k: v for k, v in stored["shapes"].items() if not k.startswith("optimiser")}, "scanet")
+    save_file(
+        {k: v for k, v in tensors.items() if k.startswith("model.")}, run / "best.safetensors", stored["best_metadata"]
+    )
+    tensors |= {k: torch.ones(shape) for k, shape in stored["shapes"].items() if k not in tensors}
+    save_file(tensors, run / "last.safetensors", stored["metadata"])
+    assert Checkpoint.open(run).description()["unfinished_stage"] == "coarse"
+
+    options = "--model scanet --steps 6 --scap-rounds 1 --perceptual none --batch-size 1 --val-pairs 1 --device cpu"
+    assert "Resuming at step 3" in cli("train", "--shards", out, *options.split())
+    assert list(out.glob("runs/*")) == [run]
+    best = Checkpoint.open(run)
+    assert best.unfinished_stage is None and best.training["position"]["step"] > 3
+    assert best.changed_config == {"scap_rounds": 1, "sketch_sampling": "max"}
+    assert torch.equal(best.part("model")["g1.0.conv.weight"], tensors["model.g1.0.conv.weight"])

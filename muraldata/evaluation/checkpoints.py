@@ -34,7 +34,7 @@ def _own_name(checkpoint: Checkpoint) -> str | None:
 
 def _ablations(checkpoint: Checkpoint) -> dict[str, Any]:
     """The fields of the model's config that are not at their default."""
-    return {name: value for name, value in checkpoint.settings.non_default().items() if name != "model"}
+    return checkpoint.changed_config
 
 
 def _training_options(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""One file per network, and checkpoints."""
+"""The model registry, the built-in networks, and checkpoints."""

@@ -3,19 +3,35 @@
 from torch import nn
 from torch.nn.utils.parametrizations import spectral_norm
 
+LEAKY_SLOPE = 0.2
 
-def _chain(convs: list[nn.Conv2d]) -> nn.Sequential:
-    layers = [layer for conv in convs for layer in (spectral_norm(conv), nn.LeakyReLU(0.2, inplace=True))]
-    return nn.Sequential(*layers[:-1])
+
+def _spectral_stack(*convs: nn.Conv2d) -> nn.Sequential:
+    """The convolutions with spectral norm, and a leaky ReLU after each but the last."""
+    stack = nn.Sequential()
+    for conv in convs[:-1]:
+        stack.append(spectral_norm(conv))
+        stack.append(nn.LeakyReLU(LEAKY_SLOPE, inplace=True))
+    return stack.append(spectral_norm(convs[-1]))
 
 
 def patch_gan() -> nn.Sequential:
     """MuralNet's 70 x 70 PatchGAN, on RGB."""
-    shapes = [(3, 64, 2), (64, 128, 2), (128, 256, 2), (256, 512, 1), (512, 1, 1)]
-    return _chain([nn.Conv2d(inputs, outputs, 4, stride, 1, bias=False) for inputs, outputs, stride in shapes])
+    return _spectral_stack(
+        nn.Conv2d(3, 64, 4, stride=2, padding=1, bias=False),
+        nn.Conv2d(64, 128, 4, stride=2, padding=1, bias=False),
+        nn.Conv2d(128, 256, 4, stride=2, padding=1, bias=False),
+        nn.Conv2d(256, 512, 4, padding=1, bias=False),
+        nn.Conv2d(512, 1, 4, padding=1, bias=False),
+    )
 
 
 def sn_patch_gan() -> nn.Sequential:
     """SCAnet's SN-PatchGAN, on RGB, mask and sketch."""
-    shapes = [(5, 48), (48, 96), (96, 192), (192, 192), (192, 1)]
-    return _chain([nn.Conv2d(inputs, outputs, 5, 2, 2) for inputs, outputs in shapes])
+    return _spectral_stack(
+        nn.Conv2d(5, 48, 5, stride=2, padding=2),
+        nn.Conv2d(48, 96, 5, stride=2, padding=2),
+        nn.Conv2d(96, 192, 5, stride=2, padding=2),
+        nn.Conv2d(192, 192, 5, stride=2, padding=2),
+        nn.Conv2d(192, 1, 5, stride=2, padding=2),
+    )

@@ -1,37 +1,55 @@
-"""Fills that need no learning. Both take N x 4 x H x W of (colour x weight, weight), with weight 0 in the holes."""
+"""Fills that need no learning. Both take (N, 4, H, W) of colour x weight and weight, with weight 0 in the holes."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-JUMPS = (1, 2, 4, 8, 16, 1, 2, 4, 8)
-FADE_PER_CELL, FADE_PER_LINE = 0.65, 6.0  # as natural logarithms
+EPS = 1e-6
+MID_GREY = 0.5  # the fill of a picture with no known pixel
+TRUSTED_WEIGHT = 0.5  # a cell that is at least this much known keeps its own colour
+
+JUMPS = (1, 2, 4, 8, 16, 1, 2, 4, 8)  # in cells
+# The fading of a weight, as natural logarithms.
+FADE_PER_CELL = 0.65
+FADE_PER_LINE = 6.0
+MAX_FADE = 30
 
 
 def pyramid_fill(weighted: Tensor) -> Tensor:
-    """Push-pull: each gap takes the colour of the next coarser level."""
-    colour, weight = weighted[:, :3], weighted[:, 3:]
-    if max(weighted.shape[-2:]) == 1:
-        return (colour + 0.5e-6) / (weight + 1e-6)
+    """Push-pull: each gap takes the colour of the next coarser level. Returns (N, 3, H, W)."""
+    colour, weight = weighted.split([3, 1], dim=1)
+    height, width = weighted.shape[-2:]
+    if height == width == 1:
+        return (colour + MID_GREY * EPS) / (weight + EPS)
     coarser = pyramid_fill(F.avg_pool2d(weighted, 2, ceil_mode=True))
-    coarser = F.interpolate(coarser, scale_factor=2.0, mode="bilinear")[..., : weight.shape[2], : weight.shape[3]]
-    trust = (2 * weight).clamp(max=1)
-    return torch.lerp(coarser, colour / weight.clamp(min=1e-6), trust)
+    coarser = F.interpolate(coarser, scale_factor=2.0, mode="bilinear")[..., :height, :width]
+    trust = (weight / TRUSTED_WEIGHT).clamp(max=1)
+    return torch.lerp(coarser, colour / weight.clamp(min=EPS), trust)
+
+
+def _exchange(weighted: Tensor, total_fade: Tensor, dim: int, jump: int) -> Tensor:
+    """Each cell gains what the two cells `jump` away along `dim` hold, faded by what lies between."""
+    length = weighted.shape[dim] - jump
+    if length <= 0:
+        return weighted
+    fade = total_fade.narrow(dim, jump, length) - total_fade.narrow(dim, 0, length)
+    kept = (-fade).clamp(min=-MAX_FADE).exp()
+    result = weighted.clone()
+    result.narrow(dim, 0, length).addcmul_(weighted.narrow(dim, jump, length), kept)
+    result.narrow(dim, jump, length).addcmul_(weighted.narrow(dim, 0, length), kept)
+    return result
 
 
 def spread_within_lines(weighted: Tensor, lines: Tensor) -> Tensor:
     """Carries colour and weight along rows and columns in growing jumps. They fade with distance, and fast at a line.
 
     So a cell's colour comes from the intact paint of its own outlined region, and its weight tells how near that is.
+    `lines` is (N, 1, H, W). Returns (N, 4, H, W).
     """
-    cost = FADE_PER_CELL + FADE_PER_LINE * lines
-    walked = {axis: cost.cumsum(axis) - cost / 2 for axis in (2, 3)}
+    fade = FADE_PER_CELL + FADE_PER_LINE * lines
+    total_fades = {dim: fade.cumsum(dim) - fade / 2 for dim in (2, 3)}  # from the border to each cell's centre
     spread = weighted.contiguous()
     for jump in JUMPS:
-        for axis, so_far in walked.items():
-            if (rest := so_far.shape[axis] - jump) > 0:
-                kept = (so_far.narrow(axis, 0, rest) - so_far.narrow(axis, jump, rest)).clamp(min=-30).exp()
-                before, spread = spread, spread.clone()
-                spread.narrow(axis, 0, rest).addcmul_(before.narrow(axis, jump, rest), kept)
-                spread.narrow(axis, jump, rest).addcmul_(before.narrow(axis, 0, rest), kept)
+        for dim, total_fade in total_fades.items():
+            spread = _exchange(spread, total_fade, dim, jump)
     return spread

@@ -1,51 +1,49 @@
 """Running the user's own Python files, which register models. Only `--plugin` does this, never a checkpoint."""
 
-import importlib.util
 import sys
+import sysconfig
 import traceback
+import types
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 from muraldata.base.errors import MuralError
-from muraldata.base.files import PathLike, existing_file, sha256_of
+from muraldata.base.files import PathLike, existing_file
 from muraldata.base.seeds import key_of
+
+_LIBRARY_FOLDERS = (Path(__file__).parents[1], sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+
+
+def _is_users(frame: traceback.FrameSummary) -> bool:
+    file = Path(frame.filename)
+    return file.is_file() and not any(file.is_relative_to(folder) for folder in _LIBRARY_FOLDERS)
 
 
 @contextmanager
-def user_code(what: str, file: PathLike | None) -> Iterator[None]:
-    """Turn an error in the user's code into a message that names the last line of `file` that ran."""
+def user_code(what: str, advice: str = "") -> Iterator[None]:
+    """Turn an error in the user's code into a message that names their last line that ran."""
     try:
         yield
-    except MuralError:
+    except (MuralError, MemoryError):
         raise
-    except Exception as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
-        place = f" at line {frames[-1].lineno} of {file}" if frames else ""
-        raise MuralError(f"{what} failed{place}: {type(error).__name__}: {error}") from error
+    except (Exception, SystemExit) as error:
+        frames = list(filter(_is_users, traceback.extract_tb(error.__traceback__)))
+        place = f" at line {frames[-1].lineno} of {frames[-1].filename}" if frames else ""
+        raise MuralError(f"{what} failed{place}: {type(error).__name__}: {error}{advice}") from error
 
 
-def _load_plugin(file: Path) -> None:
-    name = f"muraldata_plugin_{key_of(str(file), sha256_of(file))}"
-    if name in sys.modules:
-        return
-    loader = SourceFileLoader(name, str(file))
-    spec = importlib.util.spec_from_file_location(name, file, loader=loader)
-    assert spec is not None
-    module = importlib.util.module_from_spec(spec)
+def _run_plugin(file: Path) -> None:
+    module = types.ModuleType(f"muraldata_plugin_{key_of(str(file))}")
+    module.__file__ = str(file)
+    sys.modules[module.__name__] = module  # dataclasses and inspect look classes up there
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))  # like a script, it may import the files beside it
-    sys.modules[name] = module  # dataclasses and pickle look classes up there
-    try:
-        with user_code(f"The plug-in {file.name}", file):
-            exec(loader.source_to_code(file.read_bytes(), str(file)), vars(module))
-    except BaseException:
-        del sys.modules[name]
-        raise
+    with user_code(f"The plug-in {file.name}"):
+        exec(compile(file.read_bytes(), file, "exec"), vars(module))
 
 
 def load_plugins(paths: Iterable[PathLike]) -> None:
-    """Run each file, unless it has already run as it is now."""
+    """Run each file as it is now. Its models replace any of the same names that an earlier call registered."""
     for path in paths:
-        _load_plugin(existing_file(path, "plug-in file").resolve())
+        _run_plugin(existing_file(path, "plug-in file").resolve())

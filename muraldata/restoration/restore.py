@@ -139,7 +139,7 @@ def _restore_one(case: Case, checkpoint: Checkpoint, model: Inpainter, settings:
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
         "inputs": {name: _hashed(path) for name, path in case.inputs.items()},
         "outputs": {name: _hashed(path) for name, path in files.items() if name != "record"},
-        "checkpoint": _hashed(checkpoint.path) | checkpoint.settings.as_dict(),
+        "checkpoint": _hashed(checkpoint.path) | checkpoint.description(),
         "settings": {name: getattr(settings, name) for name in ("invert", "dilate", "large_mask")},
         "mask": {"read_as": mask_reading, "filled_pixels": int(np.count_nonzero(mask))},
         "guide": {"kind": model.guide, "origin": guide_origin, "settings": line_settings.as_dict()},

@@ -1,5 +1,6 @@
 """Training batches. The one at a given position depends on the seed alone, which is what makes resuming exact."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator
@@ -15,53 +16,74 @@ from torch.utils.data import DataLoader, Dataset
 from muraldata.base.parallel import core_count
 from muraldata.base.seeds import rng_for
 from muraldata.dataset.storage.pairs import Pairs
-from muraldata.imaging.noise import fractal_noise
+from muraldata.training.ranks import Ranks
+from muraldata.training.rough_lines import roughen
+
+MIN_HOLE_SHARE = 0.01  # keeps a loss that is divided by the hole share within bounds
+CROP_TRIES = 8
+CROP_HOLE_SHARES = (0.05, 0.8)  # a crop should have something to fill, and something to fill it from
+MAX_LOADER_WORKERS = 8
 
 
 @dataclass(frozen=True)
 class Batch:
-    image: Tensor  # N x 3 x H x W in 0-1
-    mask: Tensor  # N x 1 x H x W, like the next two
+    """Some or all of the samples of one update.
+
+    With `--accumulate` or several ranks, a loss sees a part of the batch, and the parts' losses are averaged.
+    So it must be a mean over samples, and take any other divisor from the last three fields, which describe the whole.
+    """
+
+    image: Tensor  # (N, 3, H, W) in 0-1
+    mask: Tensor  # (N, 1, H, W), like the next two
     guide: Tensor  # what the model is shown
     edges: Tensor  # the true lines where the guide shows any, for losses
+    indices: range  # of these N samples in the whole batch
+    whole_size: int
+    hole_share: Tensor  # of the whole batch's pixels, and at least MIN_HOLE_SHARE
+    hole_edge_share: Tensor  # of the whole batch's pixels that are `edges` inside a hole
 
     @classmethod
-    def unpack(cls, pixels: Tensor, device: torch.device) -> "Batch":
-        """From N x H x W x 6 uint8, which is how batches travel to the device."""
-        layers = pixels.to(device, non_blocking=True).permute(0, 3, 1, 2)
-        return cls(layers[:, :3] / 255, *(layers[:, k : k + 1].float() for k in (3, 4, 5)))
+    def unpack(cls, pixels: Tensor, ranks: Ranks) -> "Batch":
+        """This rank's samples from (N, H, W, 6) uint8, which is how they travel to the device."""
+        layers = pixels.to(ranks.device, non_blocking=True).permute(0, 3, 1, 2)
+        image, mask, guide, edges = (layer.float() for layer in layers.split([3, 1, 1, 1], dim=1))
+        hole_share, hole_edge_share = ranks.mean(torch.stack([mask.mean(), (edges * mask).mean()]))
+        whole_size = len(pixels) * ranks.size
+        return cls(
+            image=image / 255,
+            mask=mask,
+            guide=guide,
+            edges=edges,
+            indices=ranks.share_of(range(whole_size)),
+            whole_size=whole_size,
+            hole_share=hole_share.clamp(min=MIN_HOLE_SHARE),
+            hole_edge_share=hole_edge_share,
+        )
 
+    def __len__(self) -> int:
+        return len(self.indices)
 
-def roughen(rng: np.random.Generator, lines: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A drawing as a painter might hand it in, and the true lines that it still stands for."""
-    kind = rng.random()
-    if kind < 0.08:
-        lines = np.zeros_like(lines)
-    elif kind < 0.2:  # nobody completed the drawing: nothing in the holes, nor on their rims
-        rim = np.ones((int(rng.choice([1, 3, 5])),) * 2, np.uint8)
-        lines = lines & (cv2.dilate(mask.view(np.uint8), rim) == 0)
-    elif kind < 0.3:
-        kept = fractal_noise(rng, (8, 8), (2, 2)) > -0.3
-        lines = lines & (cv2.resize(kept.view(np.uint8), lines.shape[::-1]) > 0)
-    guide: np.ndarray = lines.view(np.uint8)
-    if rng.random() < 0.12:
-        shift = np.column_stack([np.eye(2), rng.integers(-2, 3, 2)])
-        guide = np.where(mask, cv2.warpAffine(guide, shift, guide.shape[::-1], flags=cv2.INTER_NEAREST), guide)
-    if rng.random() < 0.12:
-        guide = cv2.dilate(guide, np.ones((int(rng.integers(2, 4)),) * 2, np.uint8))
-    return guide.view(bool), lines
+    def __getitem__(self, samples: slice) -> "Batch":
+        per_sample = ("image", "mask", "guide", "edges", "indices")
+        return dataclasses.replace(self, **{name: getattr(self, name)[samples] for name in per_sample})
+
+    def split(self, parts: int) -> list["Batch"]:
+        """At most `parts` smaller batches."""
+        size = -(-len(self) // parts)
+        return [self[start : start + size] for start in range(0, len(self), size)]
 
 
 def _crop_with_holes(rng: np.random.Generator, mask: np.ndarray, side: int) -> tuple[slice, slice]:
-    for top, left in rng.integers(len(mask) - side + 1, size=(8, 2)).tolist():
-        box = slice(top, top + side), slice(left, left + side)
-        if 0.05 < np.count_nonzero(mask[box]) / side**2 < 0.8:
+    least, most = CROP_HOLE_SHARES
+    for top, left in rng.integers(len(mask) - side + 1, size=(CROP_TRIES, 2)).tolist():
+        box = (slice(top, top + side), slice(left, left + side))
+        if least < np.count_nonzero(mask[box]) / side**2 < most:
             break
     return box
 
 
 @functools.lru_cache(maxsize=2)
-def _order(seed: int, epoch: int, length: int) -> np.ndarray:
+def _epoch_order(seed: int, epoch: int, length: int) -> np.ndarray:
     return rng_for(seed, "order", epoch).permutation(length)
 
 
@@ -76,19 +98,23 @@ class Stream(Dataset[Tensor]):
     seed: int
 
     def __getitem__(self, position: int) -> Tensor:
+        """(side, side, 6) uint8: RGB, mask, guide and edges."""
         epoch, place = divmod(position, len(self.pairs))
-        pair = self.pairs.pair(int(_order(self.seed, epoch, len(self.pairs))[place]), epoch)
+        index = int(_epoch_order(self.seed, epoch, len(self.pairs))[place])
+        pair = self.pairs.pair(index, epoch)
         rng = rng_for(self.seed, "sample", position)
         box = _crop_with_holes(rng, pair.mask, self.side)
-        mask, lines = (np.ascontiguousarray(layer[box]) for layer in (pair.mask, getattr(pair, self.guide)))
-        layers = (mask, *(roughen(rng, lines, mask) if self.rough_lines else (lines, lines)))
-        return torch.from_numpy(cv2.merge([*cv2.split(pair.image[box]), *(layer.view(np.uint8) for layer in layers)]))
+        mask = np.ascontiguousarray(pair.mask[box])
+        lines = np.ascontiguousarray(getattr(pair, self.guide)[box])
+        guide, edges = roughen(rng, lines, mask) if self.rough_lines else (lines, lines)
+        layers = [layer.view(np.uint8) for layer in (mask, guide, edges)]
+        return torch.from_numpy(cv2.merge([*cv2.split(pair.image[box]), *layers]))
 
-    def batches(
-        self, start: int, size: int, rank: int, ranks: int, device: torch.device, jobs: int | None
-    ) -> Iterator[Tensor]:
-        """This rank's share of each batch of `size` from position `start` on."""
-        positions: Any = (range(first + rank, first + size, ranks) for first in itertools.count(start, size))
-        on_gpu = device.type == "cuda"  # on a CPU, reading is too quick to be worth a core of its own
-        workers = min(8, core_count(jobs) // torch.cuda.device_count()) if on_gpu else 0
-        return iter(DataLoader(self, batch_sampler=positions, num_workers=workers, pin_memory=on_gpu))
+    def batches(self, start: int, size: int, ranks: Ranks, jobs: int | None) -> Iterator[Tensor]:
+        """This rank's share of each batch of `size`, from position `start` on."""
+        sampler: Any = (ranks.share_of(range(first, first + size)) for first in itertools.count(start, size))
+        on_gpu = ranks.device.type == "cuda"
+        workers = 0  # on a CPU, reading is too quick to be worth a core of its own
+        if on_gpu:
+            workers = min(MAX_LOADER_WORKERS, core_count(jobs) // torch.cuda.device_count())
+        return iter(DataLoader(self, batch_sampler=sampler, num_workers=workers, pin_memory=on_gpu))

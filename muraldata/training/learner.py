@@ -1,126 +1,183 @@
-"""Everything that an update changes: the networks, their optimisers and the moving average."""
+"""Everything that an update changes: the networks, their optimizers and the EMA."""
 
-import copy
-from contextlib import nullcontext
+from collections import defaultdict
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-from muraldata.base.devices import autocast, channels_last, fast_dtype
-from muraldata.base.errors import MuralError
-from muraldata.lines.settings import LineSettings
-from muraldata.models.checkpoints import Checkpoint, build_model
+from muraldata.base.devices import autocast, fast_dtype
+from muraldata.base.errors import MuralError, SettingError
+from muraldata.base.seeds import key_of
+from muraldata.base.weights import load_into
+from muraldata.models.checkpoints import Checkpoint
 from muraldata.models.inpainter import Inpainter
-from muraldata.models.settings import ModelSettings
-from muraldata.models.vgg import load_vgg
+from muraldata.models.registry import BUILT_IN
 from muraldata.training.batches import Batch
 from muraldata.training.ranks import Ranks
-from muraldata.training.recipes.lite import LiteRecipe
-from muraldata.training.recipes.muralnet import MuralNetRecipe
-from muraldata.training.recipes.recipe import Recipe, Stage, Terms
-from muraldata.training.recipes.scanet import SCAnetRecipe
-from muraldata.training.settings import TrainSettings
+from muraldata.training.recipes.recipe import Losses, Recipe, Stage
+from muraldata.training.registry import plugin_errors
 
-RECIPES: dict[str, type[Recipe]] = {"muralnet": MuralNetRecipe, "scanet": SCAnetRecipe, "lite": LiteRecipe}
+EMA_WARMUP_STEPS = 10
 
 
-def make_recipe(settings: TrainSettings, lines: LineSettings) -> Recipe:
-    vgg = None
-    if settings.perceptual != "none":
-        vgg = load_vgg(
-            settings.perceptual, settings.perceptual_weights, "--perceptual-weights FILE, or use --perceptual none"
-        )
-    with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(settings.seed)
-        recipe = RECIPES[settings.model](build_model(ModelSettings.part_of(settings)), settings, lines, vgg)
-    return recipe
+def _ema_of(model: Inpainter, decay: float) -> AveragedModel:
+    """Averages the parameters, and copies the buffers, such as BatchNorm's statistics."""
+
+    def average(averaged: Any, current: Any, updates: Tensor | int) -> None:
+        young_decay = (int(updates) + 1) / (int(updates) + EMA_WARMUP_STEPS)  # a young average forgets quickly
+        get_ema_multi_avg_fn(min(decay, young_decay))(averaged, current, updates)
+
+    return AveragedModel(model, multi_avg_fn=average)
+
+
+def _compile(recipe: Recipe) -> None:
+    """Recipes call a model's networks and not its `forward`, so each of those is compiled."""
+    for module in (*recipe.model.children(), recipe.vgg):
+        if isinstance(module, nn.ModuleList):
+            for layer in module:
+                layer.compile()
+        elif module is not None:
+            module.compile()
+
+
+def _optimizer_tensors(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = {}
+    for index, state in optimizer.state_dict()["state"].items():
+        tensors |= {f"{index}.{name}": torch.as_tensor(value) for name, value in state.items() if value is not None}
+    return tensors
+
+
+def _load_optimizer(optimizer: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    state: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    for key, tensor in tensors.items():
+        index, name = key.split(".", maxsplit=1)
+        parameter = parameters[int(index)]
+        if tensor.ndim > 0 and tensor.shape == parameter.shape:
+            tensor = torch.empty_like(parameter).copy_(tensor)  # fused optimizers need the parameter's memory layout
+        state[int(index)][name] = tensor
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": dict(state)})
 
 
 class Learner:
     def __init__(self, recipe: Recipe, ranks: Ranks) -> None:
-        self.recipe, self.ranks, self.device = channels_last(recipe, ranks.device), ranks, ranks.device
-        self.dtype = fast_dtype(self.device) if recipe.settings.precision == "auto" else torch.float32
+        self.recipe = recipe
+        self.settings = recipe.settings
+        self.ranks = ranks
+        self.device = ranks.device
+        self.dtype = fast_dtype(self.device) if self.settings.precision == "auto" else torch.float32
         self.scaler = torch.amp.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
-        self.optimisers = recipe.optimisers()
-        self._groups = [(group, group["lr"]) for optimiser in self.optimisers for group in optimiser.param_groups]
-        self.result: Inpainter = copy.deepcopy(recipe.model) if recipe.averaging else recipe.model
-        self._objective: nn.Module = recipe
-        if recipe.settings.compile:
-            for module in (*recipe.model.children(), recipe.vgg):
-                for part in module if isinstance(module, nn.ModuleList) else [module] if module is not None else []:
-                    part.compile()
+        with plugin_errors(self.settings.model):
+            recipe.to_device(self.device)
+            self.optimizers = list(recipe.optimizers())
+            self._base_lrs = [group["lr"] for group in self._param_groups()]
+            self.ema = _ema_of(recipe.model, recipe.ema_decay) if recipe.ema_decay else None
+        self._ddp: DistributedDataParallel | None = None
+        if self.settings.compile:
+            _compile(recipe)
 
-    def start_from(self, checkpoint: Checkpoint) -> None:
-        if checkpoint.settings != ModelSettings.part_of(self.recipe.settings):
-            raise MuralError(
-                f"{checkpoint.path} holds another network than this run's. Give the same model settings: "
-                + ", ".join(
-                    f"{k} {v}"
-                    for k, v in checkpoint.settings.as_dict().items()
-                    if v != getattr(self.recipe.settings, k)
-                )
-            )
-        weights = checkpoint.model(torch.device("cpu")).state_dict()
-        for model in (self.recipe.model, self.result):
-            model.load_state_dict(weights)
+    @property
+    def result(self) -> Inpainter:
+        """The model that is validated and saved."""
+        return self.recipe.model if self.ema is None else cast(Inpainter, self.ema.module)
 
-    def enter(self, stage: Stage) -> None:
-        self.recipe.enter(stage)
+    def _param_groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self.optimizers for group in optimizer.param_groups]
+
+    def start_stage(self, stage: Stage) -> None:
+        self.recipe.start_stage(stage)
         if self.ranks.size > 1:
-            self._objective = self.recipe  # the last stage's wrapper must let go of the parameters first
-            self._objective = DistributedDataParallel(self.recipe, broadcast_buffers=False)
+            self._ddp = None  # the last stage's wrapper must let go of the parameters first
+            self._ddp = DistributedDataParallel(
+                self.recipe, broadcast_buffers=False, find_unused_parameters=self.settings.model not in BUILT_IN
+            )
 
-    def gradients(self, stage: Stage, pixels: Tensor) -> Terms:
-        """Accumulates the gradient of the mean loss over `pixels`, and returns its terms, still on the device."""
-        parts, means = pixels.chunk(self.recipe.settings.accumulate), Terms()
-        for number, part in enumerate(parts, start=1):
-            defer = isinstance(self._objective, DistributedDataParallel) and number < len(parts)
-            with self._objective.no_sync() if defer else nullcontext():  # type: ignore[operator]
-                with autocast(self.dtype, self.device):
-                    terms = self._objective(stage, Batch.unpack(part, self.device))
-                terms = {name: term * (len(part) / len(pixels)) for name, term in terms.items()}
-                self.scaler.scale(torch.stack(list(terms.values())).sum()).backward()
-            means = {name: means.get(name, 0) + term.detach() for name, term in terms.items()}
+    def _seed(self, step: int) -> None:
+        """Dropout then draws the same numbers in a resumed run as in an unbroken one."""
+        seed = int(key_of(self.settings.seed, "step", step, self.ranks.rank), 16)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+
+    def _gradient_sync(self, enabled: bool) -> AbstractContextManager[Any]:
+        return nullcontext() if enabled or self._ddp is None else self._ddp.no_sync()
+
+    def _losses(self, stage: Stage, batch: Batch) -> Losses:
+        with autocast(self.dtype, self.device):
+            losses = (self._ddp or self.recipe)(stage, batch)
+        if not isinstance(losses, dict) or not all(torch.is_tensor(x) and x.ndim == 0 for x in losses.values()):
+            raise MuralError(f"The losses of {self.settings.model} must be a dict of names and scalar tensors.")
+        if not losses:
+            raise SettingError(f"Every loss of the stage '{stage.name}' has the weight 0.")
+        return losses
+
+    def backward(self, stage: Stage, pixels: Tensor) -> Losses:
+        """Accumulate the gradient of the batch's loss. Returns this rank's losses, still on the device."""
+        if self.recipe.adversary is not None:
+            self.recipe.adversary.update_spectral_norms()
+        batch = Batch.unpack(pixels, self.ranks)
+        parts = batch.split(self.settings.accumulate)
+        means: Losses = {}
+        for part in parts:
+            with self._gradient_sync(enabled=part is parts[-1]):
+                share = len(part) / len(batch)
+                losses = {name: share * loss.float() for name, loss in self._losses(stage, part).items()}
+                self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+            for name, loss in losses.items():
+                means[name] = means.get(name, 0) + loss.detach()
         return means
 
-    def update(self, stage: Stage, pixels: Tensor, step: int, progress: float) -> Terms:
-        terms = self.gradients(stage, pixels)
-        for group, rate in self._groups:
-            group["lr"] = rate * self.recipe.rate_factor(progress, step)
-        for optimiser in self.optimisers:
-            self.scaler.step(optimiser)
-            optimiser.zero_grad()
+    def step_optimizers(self, lr_factor: float) -> None:
+        for group, base_lr in zip(self._param_groups(), self._base_lrs, strict=True):
+            group["lr"] = base_lr * lr_factor
+        for optimizer in self.optimizers:
+            self.scaler.step(optimizer)
+            optimizer.zero_grad()
         self.scaler.update()
-        if self.recipe.averaging:
-            with torch.no_grad():
-                pull = max(1 - self.recipe.averaging, 9 / (step + 10))  # a young average forgets quickly
-                torch._foreach_lerp_(list(self.result.parameters()), list(self.recipe.model.parameters()), pull)
-        return terms
+
+    def update(self, stage: Stage, pixels: Tensor, step: int, progress: float) -> Losses:
+        """One training step on `pixels`, which is this rank's (N, H, W, 6) uint8."""
+        self._seed(step)
+        with plugin_errors(self.settings.model):
+            losses = self.backward(stage, pixels)
+            self.step_optimizers(self.recipe.lr_schedule(progress, step))
+            if self.ema is not None:
+                self.ema.update_parameters(self.recipe.model)
+        return losses
 
     def is_finite(self) -> bool:
         return all(parameter.isfinite().all() for parameter in self.recipe.parameters() if parameter.requires_grad)
 
-    def _modules(self) -> dict[str, nn.Module]:
-        live = self.recipe.model if self.recipe.averaging else None
-        modules = {"model": self.result, "unaveraged": live, "adversary": self.recipe.adversary}
-        return {name: module for name, module in modules.items() if module is not None}
+    def _saved_modules(self) -> dict[str, nn.Module]:
+        """By the name of their part in a checkpoint."""
+        modules: dict[str, nn.Module] = {"model": self.result}
+        if self.ema is not None:
+            modules["unaveraged"] = self.recipe.model
+        for name, module in self.recipe.named_children():  # the adversary, and whatever a user's recipe holds
+            if name not in ("model", "vgg"):
+                modules[name] = module
+        return modules
 
     def state(self) -> dict[str, dict[str, Tensor]]:
-        state = {name: dict(module.state_dict()) for name, module in self._modules().items()}
-        for number, optimiser in enumerate(self.optimisers):
-            slots = optimiser.state_dict()["state"]
-            state[f"optimiser{number}"] = {f"{index}.{k}": v for index, slot in slots.items() for k, v in slot.items()}
+        """All that `resume` needs, as the parts of a checkpoint."""
+        state = {name: dict(module.state_dict()) for name, module in self._saved_modules().items()}
+        for number, optimizer in enumerate(self.optimizers):
+            state[f"optimiser{number}"] = _optimizer_tensors(optimizer)
         return state
 
+    def load_weights(self, checkpoint: Checkpoint) -> None:
+        weights = checkpoint.part("model")
+        for model in {self.recipe.model, self.result}:
+            load_into(model, weights, checkpoint.path, f"this run's {self.settings.model}")
+
     def resume(self, checkpoint: Checkpoint) -> None:
-        for name, module in self._modules().items():
-            module.load_state_dict(checkpoint.part(name))
-        for number, optimiser in enumerate(self.optimisers):
-            parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
-            for key, value in checkpoint.part(f"optimiser{number}").items():
-                index, slot = key.split(".")
-                parameter = parameters[int(index)]
-                # Fused optimisers walk raw memory, so each slot needs its parameter's layout.
-                like = torch.empty_like(parameter) if value.ndim else torch.empty_like(value, device=self.device)
-                optimiser.state[parameter][slot] = like.copy_(value)
+        for name, module in self._saved_modules().items():
+            load_into(module, checkpoint.part(name), checkpoint.path, f"this run's {self.settings.model}")
+        for number, optimizer in enumerate(self.optimizers):
+            _load_optimizer(optimizer, checkpoint.part(f"optimiser{number}"))
+        if self.ema is not None:
+            self.ema.n_averaged.fill_(checkpoint.training["position"]["step"])

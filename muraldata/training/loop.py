@@ -3,30 +3,36 @@
 import dataclasses
 import math
 import signal
+import statistics
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from muraldata.base.errors import MuralError
 from muraldata.base.messages import duration, log
-from muraldata.models.checkpoints import save_checkpoint
-from muraldata.models.settings import ModelSettings
+from muraldata.models.checkpoints import BEST, LAST, save_checkpoint
+from muraldata.models.registry import ModelSpec
 from muraldata.training.batches import Stream
 from muraldata.training.budget import Budget, Position
-from muraldata.training.journal import Journal, Validation
 from muraldata.training.learner import Learner
-from muraldata.training.recipes.recipe import Stage, Terms
+from muraldata.training.logger import Logger
+from muraldata.training.recipes.recipe import Losses, Stage
+from muraldata.training.runs import RunFolder
+from muraldata.training.validation import Validation
 
-GPU_STEPS_BETWEEN_LOOKS = 20  # reading a loss makes the host wait for the GPU
+GPU_STEPS_BETWEEN_SYNCS = 20  # reading a loss makes the host wait for the GPU
 LOG_EVERY_S = 2
-VALIDATIONS, VALIDATE_EVERY_S, VALIDATION_TIME_SHARE = 10, 1800, 0.05
+VALIDATIONS = 10  # in a run, unless that leaves more than VALIDATE_EVERY_S between them
+VALIDATE_EVERY_S = 1800
+MAX_VALIDATION_TIME_SHARE = 0.05
+BAR_FORMAT = "{percentage:3.0f}%|{bar}| {desc}"
 
 
 @contextmanager
@@ -39,135 +45,167 @@ def stop_requests() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
         asked.set()
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = [signal.signal(number, handle) for number in numbers]
+    earlier_handlers = {}
+    if threading.current_thread() is threading.main_thread():
+        earlier_handlers = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield asked
     finally:
-        for number, handler in zip(numbers, before, strict=True):
+        for number, handler in earlier_handlers.items():
             signal.signal(number, handler)
 
 
 @dataclass
 class Loop:
-    run: Path
+    run: RunFolder
+    spec: ModelSpec
     learner: Learner
     stream: Stream
     budget: Budget
-    at: Position
+    position: Position
     validation: Validation
-    journal: Journal | None  # only the leading rank writes anything
-    about: dict[str, Any]  # stored in each checkpoint
-    _validated: Position = field(init=False)
-    _validating_s: float = 0.0
-    _saved_s: float = 0.0
-    _logged_s: float = 0.0
-    _unlogged: list[dict[str, float]] = field(default_factory=list)
+    logger: Logger | None  # only the main rank has one, and only it validates and saves
+    metadata: dict[str, Any]  # stored in each checkpoint
 
     def __post_init__(self) -> None:
-        self._validated, self._saved_s = dataclasses.replace(self.at), self.at.seconds
-        self._clock_zero = time.monotonic() - self.at.seconds
+        self.stages = self.learner.recipe.stages_to_run()
+        self._clock_zero = time.monotonic() - self.position.seconds
+        self._validated_at = dataclasses.replace(self.position)
+        self._validated_step: int | None = None
+        self._seconds_validating = 0.0
+        self._saved_at_s = self.position.seconds
+        self._logged_at_s = 0.0
+        self._unlogged: list[dict[str, float]] = []
 
-    def _save(self, name: str, parts: dict[str, dict[str, torch.Tensor]]) -> None:
-        recipe = self.learner.recipe
+    @property
+    def _stage(self) -> Stage:
+        return self.stages[self.position.stage]
+
+    @property
+    def _before_last_stage(self) -> bool:
+        return self.position.stage < len(self.stages) - 1
+
+    def _save(self, name: str, parts: dict[str, dict[str, Tensor]]) -> None:
         if not self.learner.is_finite():
             raise self._diverged("a weight")
-        training = self.about | {"position": vars(self.at)}
-        save_checkpoint(self.run / name, parts, ModelSettings.part_of(recipe.settings), recipe.lines, training)
+        training = self.metadata | {
+            "position": dataclasses.asdict(self.position),
+            "unfinished_stage": self._stage.name if self._before_last_stage else None,
+            "finished": self.position.stage == len(self.stages),
+        }
+        save_checkpoint(self.run.path / name, parts, self.spec, self.learner.recipe.lines, training)
 
     def _save_last(self) -> None:
-        if self.journal:
-            self._save("last.safetensors", self.learner.state())
-            self._saved_s = self.at.seconds
+        if self.logger:
+            self._save(LAST, self.learner.state())
+            self._saved_at_s = self.position.seconds
+
+    def _save_if_best(self, psnr: float) -> None:
+        if self._before_last_stage:
+            return  # these weights are not the whole model, however well they score
+        if self.position.best_psnr is None or psnr > self.position.best_psnr:
+            self.position.best_psnr = psnr
+            self._save(BEST, {"model": self.learner.result.state_dict()})
 
     def _diverged(self, what: str) -> MuralError:
-        return MuralError(
-            f"Training stopped at step {self.at.step}: {what} is not finite. The checkpoints in {self.run} are from "
-            "before that. Start a run from them with --init-from and a lower --learning-rate, or with --precision fp32."
-        )
+        advice = "Start again with a lower --learning-rate, or with --precision fp32."
+        if self.run.last.exists():
+            advice += f" To go on from the weights saved before that, add --init-from {self.run.last}."
+        return MuralError(f"Training stopped at step {self.position.step}: {what} is not finite. {advice}")
 
     def _time_left(self) -> str:
-        left = self.budget.seconds_left(self.at)
+        left = self.budget.seconds_left(self.position)
         return "" if left is None else f", {duration(left)} left"
 
-    def _validate(self, stage: Stage) -> None:
-        if not self.journal or self._validated.step == self.at.step:
+    def _validate(self) -> None:
+        step = self.position.step
+        if not self.logger or self._validated_step == step:
             return
-        started, at = time.monotonic(), self.at
-        scores = self.validation(
-            self.learner.result, self.learner.dtype, self.run / "previews" / f"step-{at.step:07d}.png"
+        started = time.monotonic()
+        preview = self.run.path / "previews" / f"step-{step:07d}.png"
+        metrics = self.validation(self.learner.result, self.learner.dtype, preview)
+        self.logger.log(step, self._stage.name, self.position.seconds, metrics)
+        log.info(
+            "Step %d (%s): validation PSNR %.2f dB%s.", step, self._stage.name, metrics["val_psnr"], self._time_left()
         )
-        self.journal.write(at.step, stage.name, at.seconds, scores)
-        log.info("Step %d (%s): validation PSNR %.2f dB%s.", at.step, stage.name, scores["val_psnr"], self._time_left())
-        if at.best_psnr is None or scores["val_psnr"] > at.best_psnr:
-            at.best_psnr = scores["val_psnr"]
-            self._save("best.safetensors", {"model": self.learner.result.state_dict()})
+        self._save_if_best(metrics["val_psnr"])
         self._save_last()
-        self._validated = dataclasses.replace(at)
-        self._validating_s += time.monotonic() - started
+        self._validated_at = dataclasses.replace(self.position)
+        self._validated_step = step
+        self._seconds_validating += time.monotonic() - started
 
     def _validation_is_due(self) -> bool:
-        if self._validating_s > VALIDATION_TIME_SHARE * self.at.seconds:
+        if self._seconds_validating > MAX_VALIDATION_TIME_SHARE * self.position.seconds:
             return False
-        advanced = self.budget.progress(self.at) - self.budget.progress(self._validated)
-        return advanced >= 1 / VALIDATIONS or self.at.seconds - self._validated.seconds > VALIDATE_EVERY_S
+        progress_since = self.budget.progress(self.position) - self.budget.progress(self._validated_at)
+        seconds_since = self.position.seconds - self._validated_at.seconds
+        return progress_since >= 1 / VALIDATIONS or seconds_since > VALIDATE_EVERY_S
 
-    def _look(self, stage: Stage, recent: list[Terms], stop: bool) -> bool:
+    def _sync_losses(self, recent: list[Losses], stop_asked: bool) -> bool:
         """Bring the losses to the host, agree on the time, and tell whether any rank was asked to stop."""
-        means = torch.stack([torch.stack(list(terms.values())) for terms in recent]).mean(dim=0)
-        clock = means.new_tensor([time.monotonic() - self._clock_zero - self.at.seconds, stop])
-        *values, passed_s, stops = self.learner.ranks.mean(torch.cat([means, clock]))
-        losses = dict(zip(recent[0], values, strict=True))
-        if broken := [name for name, value in losses.items() if not math.isfinite(value)]:
-            raise self._diverged(f"the loss {broken[0]}")
-        at, speeds = self.at, self.budget.step_seconds
-        at.seconds += passed_s
-        speeds[at.stage] = 0.9 * speeds.get(at.stage, passed_s / len(recent)) + 0.1 * passed_s / len(recent)
+        names = list(recent[0])
+        means = torch.stack([torch.stack([losses[name] for name in names]) for losses in recent]).mean(dim=0)
+        elapsed = time.monotonic() - self._clock_zero - self.position.seconds
+        local = torch.cat([means, means.new_tensor([elapsed, stop_asked])])
+        *values, elapsed, stops = self.learner.ranks.mean(local).tolist()
+        losses = dict(zip(names, values, strict=True))
+        for name, value in losses.items():
+            if not math.isfinite(value):
+                raise self._diverged(f"the loss {name}")
         self._unlogged.append(losses)
-        if at.seconds - self._logged_s > LOG_EVERY_S or stops or self.budget.stage_is_over(at):
-            if self.journal:
-                logged = {name: sum(row[name] for row in self._unlogged) / len(self._unlogged) for name in losses}
-                self.journal.write(at.step, stage.name, at.seconds, logged)
-            self._unlogged, self._logged_s = [], at.seconds
+        self.position.seconds += elapsed
+        self.budget.record_step_time(self.position.stage, elapsed / len(recent))
         return stops > 0
 
-    def _run_stage(self, stage: Stage, bar: "tqdm[Any]", stop: threading.Event) -> None:
-        at, ranks, settings = self.at, self.learner.ranks, self.learner.recipe.settings
-        size, recent = self.budget.batch_sizes[at.stage], list[Terms]()
-        batches = self.stream.batches(at.samples, size, ranks.rank, ranks.size, ranks.device, settings.jobs)
-        self.learner.enter(stage)
-        if stage.trades_psnr and not at.steps_in_stage:
-            at.best_psnr = None
-        while not self.budget.stage_is_over(at):
-            recent.append(self.learner.update(stage, next(batches), at.step, self.budget.progress(at)))
-            at.step, at.steps_in_stage, at.samples = at.step + 1, at.steps_in_stage + 1, at.samples + size
-            if (
-                ranks.device.type == "cuda"
-                and len(recent) < GPU_STEPS_BETWEEN_LOOKS
-                and not self.budget.stage_is_over(at)
-            ):
-                continue
-            if self._look(stage, recent, stop.is_set()):
+    def _log_losses(self) -> None:
+        """Log the mean of each loss since the last time."""
+        if self.logger and self._unlogged:
+            names = dict.fromkeys(name for row in self._unlogged for name in row)
+            means = {name: statistics.fmean(row[name] for row in self._unlogged if name in row) for name in names}
+            self.logger.log(self.position.step, self._stage.name, self.position.seconds, means)
+        self._unlogged = []
+        self._logged_at_s = self.position.seconds
+
+    def _train_until_sync(self, batches: Iterator[Tensor]) -> list[Losses]:
+        position = self.position
+        recent = []
+        for _ in range(GPU_STEPS_BETWEEN_SYNCS if self.learner.device.type == "cuda" else 1):
+            recent.append(
+                self.learner.update(self._stage, next(batches), position.step, self.budget.progress(position))
+            )
+            position.count_step(self.budget.batch_sizes[position.stage])
+            if self.budget.stage_is_over(position):
+                break
+        return recent
+
+    def _run_stage(self, bar: "tqdm[Any]", stop: threading.Event) -> None:
+        position = self.position
+        settings = self.learner.settings
+        batch_size = self.budget.batch_sizes[position.stage]
+        batches = self.stream.batches(position.samples, batch_size, self.learner.ranks, settings.jobs)
+        self.learner.start_stage(self._stage)
+        while not self.budget.stage_is_over(position):
+            recent = self._train_until_sync(batches)
+            if self._sync_losses(recent, stop.is_set()):
+                self._log_losses()
                 self._save_last()
                 raise KeyboardInterrupt
-            recent = []
-            bar.set_description_str(f"{stage.name}, step {at.step:,}{self._time_left()}", refresh=False)
-            bar.update(self.budget.progress(at) - bar.n)
+            bar.set_description_str(f"{self._stage.name}, step {position.step:,}{self._time_left()}", refresh=False)
+            bar.update(self.budget.progress(position) - bar.n)
+            if position.seconds - self._logged_at_s > LOG_EVERY_S:
+                self._log_losses()
             if self._validation_is_due():
-                self._validate(stage)
-            if at.seconds - self._saved_s >= 60 * settings.save_minutes:
+                self._validate()
+            if position.seconds - self._saved_at_s >= 60 * settings.save_minutes:
                 self._save_last()
-        self._validate(stage)
+        self._log_losses()
+        self._validate()
 
     def finish(self) -> None:
-        """Train from `at` to the end of the budget."""
-        stages = self.learner.recipe.stages()
-        look = "{percentage:3.0f}%|{bar}| {desc}"
-        with (
-            stop_requests() as stop,
-            tqdm(total=1, bar_format=look, leave=False, disable=None if self.journal else True) as bar,
-        ):
-            while self.at.stage < len(stages):
-                self._run_stage(stages[self.at.stage], bar, stop)
-                self.at.stage, self.at.steps_in_stage = self.at.stage + 1, 0
+        """Train from `position` to the end of the budget."""
+        bar = tqdm(total=1, bar_format=BAR_FORMAT, leave=False, disable=None if self.logger else True)
+        with stop_requests() as stop, bar:
+            while self.position.stage < len(self.stages):
+                self._run_stage(bar, stop)
+                self.position.next_stage()
         self._save_last()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 from muraldata.base.devices import pick_device
 
@@ -17,28 +18,42 @@ class Ranks:
     size: int
     device: torch.device
 
+    @classmethod
+    def alone(cls, device: torch.device) -> "Ranks":
+        return cls(rank=0, size=1, device=device)
+
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
+        """Only the main rank writes files."""
         return self.rank == 0
 
-    def mean(self, values: torch.Tensor) -> list[float]:
-        """The same list on every rank. This waits for the device, so the loop calls it sparingly."""
-        if self.size > 1:
-            dist.all_reduce(values)
-        return (values / self.size).tolist()
+    def share_of(self, samples: range) -> range:
+        count = len(samples) // self.size
+        return samples[self.rank * count : (self.rank + 1) * count]
+
+    def mean(self, values: Tensor) -> Tensor:
+        """The mean over the ranks, each of which must call this."""
+        if self.size == 1:
+            return values
+        shares = values / self.size
+        dist.all_reduce(shares)
+        return shares
 
 
 @contextmanager
-def joined(device_name: str | None) -> Iterator[Ranks]:
-    device, size = pick_device(device_name), int(os.environ.get("WORLD_SIZE", 1))
+def process_group(device_name: str | None) -> Iterator[Ranks]:
+    device = pick_device(device_name)
+    size = int(os.environ.get("WORLD_SIZE", 1))
     if device.type == "cuda":
-        device = pick_device(f"cuda:{os.environ['LOCAL_RANK'] if size > 1 else device.index or 0}")
+        index = os.environ["LOCAL_RANK"] if size > 1 else device.index
+        device = pick_device(f"cuda:{index or 0}")
         torch.cuda.set_device(device)
         torch.backends.cudnn.benchmark = True
-    if size > 1:
-        dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    if size == 1:
+        yield Ranks.alone(device)
+        return
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
-        yield Ranks(dist.get_rank() if size > 1 else 0, size, device)
+        yield Ranks(dist.get_rank(), size, device)
     finally:
-        if size > 1:
-            dist.destroy_process_group()
+        dist.destroy_process_group()

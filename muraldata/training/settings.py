@@ -7,7 +7,11 @@ from muraldata.base.settings import OnDevice, Seeded, WithJobs, setting
 from muraldata.models.settings import ModelSettings
 
 # A run may be resumed with other values of these, since they do not change what is learnt.
-FREE_TO_CHANGE = ("run", "device", "jobs", "compile", "save_minutes", "val_pairs", "perceptual_weights", "precision")
+FREE_TO_CHANGE = (
+    "run", "device", "jobs", "compile", "save_minutes", "val_pairs", "perceptual_weights", "precision", "accumulate",
+)  # fmt: skip
+BUDGET_UNITS = ("steps", "minutes", "epochs")
+VAL_PAIRS = {"cpu": 24, "cuda": 600}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +38,7 @@ class TrainSettings(WithJobs, OnDevice, Seeded, ModelSettings):
     init_from: str | None = setting(
         None, "Fine-tune: start from the weights of this checkpoint, or of `bundled`.", metavar="FILE"
     )
-    one_stage: bool = setting(False, "Skip the first stage of MuralNet or lite.")
+    one_stage: bool = setting(False, "Skip the first stage. SCAnet needs both.")
     learning_rate: float | None = setting(None, "Of the generators.", low=0)
     discriminator_rate: float | None = setting(None, "Learning rate of the discriminator.", low=0)
     l1_weight: float | None = setting(None, "Weight of the pixel loss.", low=0)
@@ -46,11 +50,18 @@ class TrainSettings(WithJobs, OnDevice, Seeded, ModelSettings):
     precision: str = setting("auto", "auto uses 16 bits where the hardware has them.", choices=("auto", "fp32"))
     compile: bool = setting(False, "Use torch.compile, which takes minutes to start.")
     save_minutes: float = setting(5.0, "Longest time between checkpoints.", low=0)
-    val_pairs: int | None = setting(None, "Most pairs in a validation. Default: 24 on a CPU, 600 on a GPU.", low=1)
+    val_pairs: int | None = setting(
+        None, "Most pairs in a validation. Default: {cpu} on a CPU, {cuda} on a GPU.".format(**VAL_PAIRS), low=1
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if sum(budget is not None for budget in (self.steps, self.minutes, self.epochs)) > 1:
+        if sum(getattr(self, unit) is not None for unit in BUDGET_UNITS) > 1:
             raise SettingError("Give only one of steps, minutes and epochs.")
-        if self.one_stage and self.model == "scanet":
-            raise SettingError("one_stage is not a setting of scanet, whose two generators train in turn.")
+        if self.perceptual == "none" and self.perceptual_weights:
+            raise SettingError("perceptual_weights has no effect with perceptual none. Leave one of them out.")
+
+    def loss_weights(self) -> dict[str, float]:
+        """Those that the user gave, by the name of the loss."""
+        given = self.non_default()
+        return {name.removesuffix("_weight"): given[name] for name in given if name.endswith("_weight")}

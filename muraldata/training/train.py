@@ -1,32 +1,17 @@
-"""`train`: find or make the run folder, set everything up, and hand over to the loop."""
+"""`train`: find or make the run's folder, and finish the run."""
 
-import copy
-import json
-import time
-from contextlib import ExitStack
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import torch
-
-from muraldata.base.devices import torch_threads
-from muraldata.base.errors import MuralError, SettingError
-from muraldata.base.files import PathLike, locked, write_json
-from muraldata.base.messages import duration, log
-from muraldata.base.seeds import key_of
-from muraldata.base.settings import DEFAULT_DATASET
+from muraldata.base.files import PathLike
+from muraldata.base.messages import log
+from muraldata.base.settings import DEFAULT_DATASET, documents_options
 from muraldata.dataset.storage.manifest import Manifest
 from muraldata.dataset.storage.pairs import Pairs
-from muraldata.models.checkpoints import Checkpoint
-from muraldata.training.batches import Stream
-from muraldata.training.budget import Budget, Position
-from muraldata.training.journal import Journal, Validation
-from muraldata.training.learner import Learner, make_recipe
-from muraldata.training.loop import Loop
-from muraldata.training.ranks import Ranks, joined
-from muraldata.training.recipes.recipe import Recipe
-from muraldata.training.settings import FREE_TO_CHANGE, TrainSettings
+from muraldata.models.plugins import load_plugins
+from muraldata.training.runs import Identity, RunFolder, changed_config
+from muraldata.training.settings import TrainSettings
 
 
 @dataclass(frozen=True)
@@ -38,115 +23,78 @@ class TrainResult:
     best_psnr: float | None
 
 
-def _identity(settings: TrainSettings, pairs: Pairs) -> dict[str, Any]:
-    """What makes two commands the same run."""
-    return {name: value for name, value in settings.as_dict().items() if name not in FREE_TO_CHANGE} | {
-        "samples": pairs.key
-    }
+def train_on(pairs: Pairs, val_pairs: Pairs, settings: TrainSettings) -> TrainResult:
+    """`train` for pairs that are already open, and plug-ins that are already loaded."""
+    identity = Identity.of(settings, pairs.key)
+    run = RunFolder(Path(settings.run)) if settings.run else RunFolder.find(pairs.manifest.folder / "runs", identity)
+    run.check(identity)
+
+    last = run.open_last()
+    best_psnr = run.best_psnr()
+    if last and last.training["finished"] and best_psnr is not None:
+        log.info("This run has already finished.")
+        return TrainResult(run.path, run.best, run.last, last.training["position"]["step"], best_psnr)
+
+    from muraldata.training.fit import fit  # which loads PyTorch
+
+    position = fit(run, identity, settings, pairs, val_pairs)
+    return TrainResult(run.path, run.best, run.last, position.step, position.best_psnr)
 
 
-def _claim(run: Path, identity: dict[str, Any]) -> None:
-    path = run / "run.json"
-    if not path.exists():
-        if any(not entry.name.startswith(".") for entry in run.iterdir()):
-            raise MuralError(f"{run} holds files that are not a training run. Choose another --run folder.")
-        write_json(path, identity)
-    earlier = json.loads(path.read_bytes())
-    if changed := [name for name in earlier if earlier[name] != identity.get(name)]:
-        causes = ", ".join("other samples" if name == "samples" else f"{name} {earlier[name]}" for name in changed)
-        raise MuralError(
-            f"{run} holds another run, with {causes}. Choose another --run folder; "
-            f"add --init-from {run} to go on from its weights."
-        )
+@documents_options(TrainSettings)
+def train(
+    shards: PathLike = DEFAULT_DATASET,
+    *,
+    model: str = TrainSettings.model,
+    plugin: PathLike | Sequence[PathLike] = TrainSettings.plugin,
+    config: str | Sequence[str] = TrainSettings.config,
+    run: PathLike | None = TrainSettings.run,
+    steps: int | None = TrainSettings.steps,
+    minutes: float | None = TrainSettings.minutes,
+    epochs: float | None = TrainSettings.epochs,
+    batch_size: int | None = TrainSettings.batch_size,
+    stage2_batch_size: int | None = TrainSettings.stage2_batch_size,
+    accumulate: int = TrainSettings.accumulate,
+    crop: int | None = TrainSettings.crop,
+    perceptual: str = TrainSettings.perceptual,
+    perceptual_weights: PathLike | None = TrainSettings.perceptual_weights,
+    rough_lines: bool = TrainSettings.rough_lines,
+    init_from: PathLike | None = TrainSettings.init_from,
+    one_stage: bool = TrainSettings.one_stage,
+    learning_rate: float | None = TrainSettings.learning_rate,
+    discriminator_rate: float | None = TrainSettings.discriminator_rate,
+    l1_weight: float | None = TrainSettings.l1_weight,
+    content_weight: float | None = TrainSettings.content_weight,
+    style_weight: float | None = TrainSettings.style_weight,
+    histogram_weight: float | None = TrainSettings.histogram_weight,
+    edge_weight: float | None = TrainSettings.edge_weight,
+    adversarial_weight: float | None = TrainSettings.adversarial_weight,
+    ccn: bool | None = TrainSettings.ccn,
+    attention: bool | None = TrainSettings.attention,
+    skips: bool | None = TrainSettings.skips,
+    sca: bool | None = TrainSettings.sca,
+    scap_rounds: int | None = TrainSettings.scap_rounds,
+    activation: str | None = TrainSettings.activation,
+    precision: str = TrainSettings.precision,
+    compile: bool = TrainSettings.compile,
+    save_minutes: float = TrainSettings.save_minutes,
+    val_pairs: int | None = TrainSettings.val_pairs,
+    seed: int = TrainSettings.seed,
+    device: str | None = TrainSettings.device,
+    jobs: int | None = TrainSettings.jobs,
+) -> TrainResult:
+    """Train a model to fill holes, or resume the run that the same call began.
 
+    An option that is left at None takes the model's own value, which docs/training.md lists.
 
-def _budget(recipe: Recipe, ranks: Ranks, epoch_samples: int) -> Budget:
-    settings, stages = recipe.settings, recipe.stages()
-    given = [(unit, getattr(settings, unit)) for unit in ("steps", "minutes", "epochs") if getattr(settings, unit)]
-    on_cpu = ranks.device.type == "cpu"
-    sizes = [settings.batch_size or (recipe.cpu_batch_size if on_cpu else stage.batch_size) for stage in stages]
-    sizes[-1] = settings.stage2_batch_size or sizes[-1]
-    for size in sizes:
-        if size % ranks.size:
-            raise SettingError(
-                f"A batch of {size} cannot be shared equally among {ranks.size} processes. Set --batch-size."
-            )
-    unit, amount = given[0] if given else recipe.default_budget
-    return Budget(unit, amount, [stage.share for stage in stages], sizes, epoch_samples)
+    Args:
+        shards: The dataset folder.
 
-
-def _stream(recipe: Recipe, pairs: Pairs) -> Stream:
-    settings, multiple = recipe.settings, recipe.model.multiple_px
-    if settings.crop and settings.crop > pairs.size:
-        raise SettingError(f"crop ({settings.crop}) is larger than the samples ({pairs.size} px).")
-    side = min(settings.crop or recipe.crop or pairs.size, pairs.size) // multiple * multiple
-    return Stream(pairs, recipe.model.guide, side, settings.rough_lines, settings.seed)
-
-
-def _time_stages(learner: Learner, stream: Stream, budget: Budget, first_stage: int) -> None:
-    """Try each stage on a copy, so that a CPU user learns at once whether to wait."""
-    trial = Learner(copy.deepcopy(learner.recipe), Ranks(0, 1, learner.device))
-    for index, stage in list(enumerate(trial.recipe.stages()))[first_stage:]:
-        size = budget.batch_sizes[index] // learner.ranks.size
-        pixels = torch.stack([stream[k] for k in range(min(size, max(1, 2 * 256**2 // stream.side**2)))])
-        trial.enter(stage)
-        for _ in range(2):  # the first pass prepares the kernels
-            started = time.perf_counter()
-            trial.update(stage, pixels, 0, 0)
-        budget.step_seconds[index] = (time.perf_counter() - started) * size / len(pixels)
-
-
-def _announce(loop: Loop) -> None:
-    learner, budget, at = loop.learner, loop.budget, loop.at
-    if learner.device.type == "cpu" and budget.unit != "minutes" and (budget.unit != "steps" or budget.amount > 20):
-        _time_stages(learner, loop.stream, budget, at.stage)
-    left = budget.seconds_left(at)
-    log.info(
-        "%s %s on %s in %s.%s%s",
-        f"Resuming at step {at.step:,}:" if at.step else "Training", learner.recipe.settings.model,
-        learner.device, loop.run,
-        "" if left is None else f" This will take about {duration(left)}.",
-        " For a shorter run, stop it and give --minutes, or use --model lite." if (left or 0) > 6 * 3600 else "",
-    )  # fmt: skip
-
-
-def train(shards: PathLike = DEFAULT_DATASET, **options: Any) -> TrainResult:
-    """Train a model on the dataset folder `shards`, or resume the same run. Options: `TrainSettings`."""
-    settings, manifest = TrainSettings.parse(options), Manifest.load(shards)
-    pairs = Pairs(manifest, "train")
-    identity = _identity(settings, pairs)
-    run = Path(settings.run or manifest.folder / "runs" / f"{settings.model}-{key_of(identity)[:6]}")
-    last = run / "last.safetensors"
-    with ExitStack() as stack:
-        ranks = stack.enter_context(joined(settings.device))
-        stack.enter_context(torch_threads(settings.jobs))
-        learner = Learner(recipe := make_recipe(settings, manifest.line_settings), ranks)
-        stream, budget, at = _stream(recipe, pairs), _budget(recipe, ranks, len(pairs)), Position()
-        seen = {manifest.sources[name].sha256[:12] for name in manifest.names_in("train")}
-        if settings.init_from and not last.exists():
-            learner.start_from(start := Checkpoint.open(settings.init_from))
-            seen.update(start.training["trained_on"])
-        if ranks.leads:
-            stack.enter_context(locked(run))
-            _claim(run, identity)
-        if last.exists():
-            learner.resume(start := Checkpoint.open(last))
-            at, seen = Position(**start.training["position"]), set(start.training["trained_on"])
-        if at.stage < len(budget.shares):
-            journal = Journal(run, at.step) if ranks.leads else None
-            validation = Validation(
-                Pairs(manifest, "val"), settings.val_pairs or (24 if ranks.device.type == "cpu" else 600)
-            )
-            about = {
-                "settings": identity | {"init_from": bool(settings.init_from)},
-                "size": pairs.size,
-                "trained_on": sorted(seen),
-            }
-            loop = Loop(run, learner, stream, budget, at, validation, journal, about)
-            if journal:
-                stack.callback(journal.close)
-                _announce(loop)
-            loop.finish()
-        else:
-            log.info("This run has already finished.")
-    return TrainResult(run, run / "best.safetensors", last, at.step, at.best_psnr)
+    Returns:
+        The run's folder, its best and last checkpoints, its steps and its best validation PSNR.
+    """
+    settings = TrainSettings.from_arguments(locals())
+    load_plugins(settings.plugin)
+    changed_config(settings)  # a slip in the options is named before any fault of the dataset
+    manifest = Manifest.load(shards)
+    return train_on(Pairs(manifest, "train"), Pairs(manifest, "val"), settings)

@@ -16,4 +16,5 @@ def command(shards: str, **options: Any) -> None:
     result = muraldata.train(shards, **options)
     made = f"Trained for {result.steps:,} steps, to a validation PSNR of {result.best_psnr or 0:.2f} dB."
     made += f" Previews are in {result.run / 'previews'}."
-    finish(made, "evaluate", "--shards", shards, "--checkpoint", result.best)
+    plugins = [word for file in options.get("plugin", ()) for word in ("--plugin", file)]
+    finish(made, "evaluate", "--shards", shards, "--checkpoint", result.best, *plugins)

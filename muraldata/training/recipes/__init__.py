@@ -1,1 +1,1 @@
-"""One recipe per model: its stages and its loss terms. The loop does the rest."""
+"""How each model is trained: its stages, losses and optimizers. A built-in model's recipe is the file of its name."""

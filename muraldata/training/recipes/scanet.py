@@ -8,62 +8,75 @@ from torch.nn import functional as F
 
 from muraldata.models.discriminators import sn_patch_gan
 from muraldata.models.inpainter import paste
-from muraldata.models.scanet import SCAnet
-from muraldata.training import losses
+from muraldata.models.networks.scanet import SCAnet
 from muraldata.training.batches import Batch
-from muraldata.training.recipes.recipe import Recipe, Stage, Terms
+from muraldata.training.losses import Adversary, edge_loss, feature_distance
+from muraldata.training.recipes.recipe import Losses, Recipe, Stage
+from muraldata.training.registry import register_recipe
 
 POOLING_LAYERS = ("pool1", "pool2", "pool3")
 
 
+def _discriminator_input(picture: Tensor, batch: Batch) -> Tensor:
+    return torch.cat([2 * picture - 1, batch.mask, batch.guide * batch.mask], dim=1)  # (N, 5, H, W)
+
+
+@register_recipe("scanet")
 class SCAnetRecipe(Recipe):
     model: SCAnet
-    default_weights: ClassVar = {"l1": 10.0, "content": 10.0, "edge": 0.05, "adversarial": 1.0}
-    default_budget = ("epochs", 40)
-    rates = (1e-4, 1e-4)
+    learning_rate = 1e-4
+    discriminator_rate = 1e-4
     betas = (0.5, 0.999)
+    loss_weights: ClassVar = {"l1": 10.0, "content": 10.0, "edge": 0.05, "adversarial": 1.0}
+    default_budget = ("epochs", 40)
+    cpu_batch_size = 4
+    crop = None
+    ema_decay = 0
+    can_skip_stages = False  # the second stage does not train G1
 
-    def make_adversary(self) -> losses.Adversary:
-        return losses.Adversary(sn_patch_gan(), hinge=True)
+    def make_adversary(self) -> Adversary:
+        return Adversary(sn_patch_gan(), hinge=True)
 
     def stages(self) -> list[Stage]:
         return [
-            Stage("coarse", [self.model.g1], self._coarse, 0.5, 8),
-            Stage("fine", [self.model.g2], self._fine, 0.5, 8),
+            Stage("coarse", self.model.g1, self._coarse_losses, share=0.5, batch_size=8),
+            Stage("fine", self.model.g2, self._fine_losses, share=0.5, batch_size=8),
         ]
 
-    def enter(self, stage: Stage) -> None:
-        super().enter(stage)
+    def lr_schedule(self, progress: float, step: int) -> float:
+        return 1.0
+
+    def start_stage(self, stage: Stage) -> None:
+        super().start_stage(stage)
         self.model.fine_is_trained.fill_(stage.name == "fine")
 
-    def _shared(self, name: str, output: Tensor, batch: Batch) -> Terms:
-        terms = self.weighted(name, l1=lambda: F.l1_loss(output, batch.image))
+    def _l1_and_adversarial(self, prefix: str, output: Tensor, batch: Batch) -> Losses:
+        losses = self.weighted(prefix, l1=lambda: F.l1_loss(output, batch.image))
         if adversary := self.adversary:
-            fake, real = (
-                torch.cat([2 * picture - 1, batch.mask, batch.guide * batch.mask], dim=1)
-                for picture in (paste(output, batch.image, batch.mask), batch.image)
-            )
-            terms |= self.weighted(name, adversarial=lambda: adversary.generator_loss(fake))
-            terms["discriminator"] = adversary.discriminator_loss(fake, real)
-        return terms
+            fake = _discriminator_input(paste(output, batch.image, batch.mask), batch)
+            real = _discriminator_input(batch.image, batch)
+            losses |= self.weighted(prefix, adversarial=lambda: adversary.generator_loss(fake))
+            losses["discriminator"] = adversary.discriminator_loss(fake, real)
+        return losses
 
-    def _coarse(self, batch: Batch) -> Terms:
+    def _edge_loss(self, output: Tensor, batch: Batch) -> Tensor:
+        return edge_loss(output, batch.edges * batch.mask, batch.hole_edge_share, self.lines.canny_low)
+
+    def _content_loss(self, output: Tensor, batch: Batch) -> Tensor:
+        assert self.vgg is not None
+        output_features = self.vgg(output, POOLING_LAYERS)
+        target_features = self.vgg(batch.image, POOLING_LAYERS)
+        return feature_distance(output_features, target_features, POOLING_LAYERS) / len(POOLING_LAYERS)
+
+    def _coarse_losses(self, batch: Batch) -> Losses:
         output = self.model.coarse(batch.image, batch.mask, batch.guide)
-        edge = self.weighted(
-            "g1_", edge=lambda: losses.edge_loss(output, batch.edges * batch.mask, self.lines.canny_low)
-        )
-        return self._shared("g1_", output, batch) | edge
+        losses = self._l1_and_adversarial("g1_", output, batch)
+        return losses | self.weighted("g1_", edge=lambda: self._edge_loss(output, batch))
 
-    def _fine(self, batch: Batch) -> Terms:
+    def _fine_losses(self, batch: Batch) -> Losses:
         coarse = self.model.coarse(batch.image, batch.mask, batch.guide).detach()
         output = self.model.g2(coarse, batch.image, batch.mask, batch.guide)
-        terms = self._shared("g2_", output, batch)
-        if vgg := self.vgg:
-            features = (vgg(picture, POOLING_LAYERS) for picture in (output, batch.image))
-            terms |= self.weighted(
-                "g2_",
-                content=lambda: (
-                    losses.feature_distance(next(features), next(features), POOLING_LAYERS) / len(POOLING_LAYERS)
-                ),
-            )
-        return terms
+        losses = self._l1_and_adversarial("g2_", output, batch)
+        if self.vgg:
+            losses |= self.weighted("g2_", content=lambda: self._content_loss(output, batch))
+        return losses

@@ -1,0 +1,75 @@
+"""Metrics and a preview sheet on fixed pairs, during training."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from muraldata.dataset.storage.pairs import Pair, Pairs
+from muraldata.evaluation.metrics import missed_share, psnr
+from muraldata.imaging.files import write_image
+from muraldata.imaging.sheets import sheet, with_holes
+from muraldata.lines.canny import sketch_of
+from muraldata.models.inpainter import Inpainter
+
+PREVIEW_ROWS = 6
+GPU_BATCH_SIZE = 16
+
+
+@contextmanager
+def eval_mode(model: nn.Module) -> Iterator[None]:
+    """Afterwards each layer has its own mode back, so that a frozen BatchNorm stays frozen."""
+    modes = {module: module.training for module in model.modules()}
+    model.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
+
+def _spread_indices(pairs: Pairs, limit: int) -> list[int]:
+    """Up to `limit` pairs, spread evenly over the crops and the buckets."""
+    buckets = len(pairs.buckets)
+    count = min(limit, len(pairs))
+    if count == len(pairs):
+        return list(range(count))
+    indices = set()
+    for number in range(count):
+        crop = number * len(pairs) // count // buckets
+        indices.add(crop * buckets + number % buckets)
+    return sorted(indices)
+
+
+class Validation:
+    def __init__(self, pairs: Pairs, limit: int) -> None:
+        self.pairs = pairs
+        self.indices = _spread_indices(pairs, limit)
+
+    def _results(self, model: Inpainter, dtype: torch.dtype) -> Iterator[tuple[Pair, np.ndarray]]:
+        batch_size = GPU_BATCH_SIZE if next(model.parameters()).is_cuda else 1
+        for start in range(0, len(self.indices), batch_size):
+            pairs = [self.pairs.pair(index) for index in self.indices[start : start + batch_size]]
+            images = [pair.image for pair in pairs]
+            masks = [pair.mask for pair in pairs]
+            guides = [getattr(pair, model.guide) for pair in pairs]
+            yield from zip(pairs, model.inpaint(images, masks, guides, dtype), strict=True)
+
+    def __call__(self, model: Inpainter, dtype: torch.dtype, preview: Path) -> dict[str, float]:
+        """The metrics. Some of the results are drawn in the file `preview`."""
+        canny = self.pairs.manifest.line_settings.canny
+        preview_every = max(1, (len(self.indices) + 1) // (PREVIEW_ROWS - 1))
+        psnrs = []
+        missed_edges = []
+        rows = []
+        with eval_mode(model):
+            for number, (pair, result) in enumerate(self._results(model, dtype)):
+                psnrs.append(psnr(result, pair.image))
+                missed_edges.append(missed_share(sketch_of(result, canny), pair.sketch & pair.mask))
+                if number % preview_every == 0:
+                    rows.append([with_holes(pair.image, pair.mask), ~getattr(pair, model.guide), result, pair.image])
+        write_image(preview, sheet(rows, ["damaged", model.guide, "restored", "original"]))
+        return {"val_psnr": float(np.mean(psnrs)), "val_missed_edges": float(np.mean(missed_edges))}
