@@ -10,16 +10,18 @@ import muraldata
 
 samples = muraldata.ShardDataset(sys.argv[1], "train", buckets=["1-10", "10-20"])
 network = nn.Sequential(nn.Conv2d(5, 16, 5, padding=2), nn.ReLU(), nn.Conv2d(16, 3, 5, padding=2))
-optimiser = torch.optim.Adam(network.parameters(), 3e-3)
+optimizer = torch.optim.Adam(network.parameters(), 3e-3)
 
 for epoch in range(3):
     losses = []
     for batch in DataLoader(samples, batch_size=8, shuffle=True):
-        image, mask, lines = batch["image"] / 255, batch["mask"].float(), batch["lines"].float()
+        image = batch["image"] / 255  # (N, 3, H, W)
+        mask = batch["mask"].float()  # (N, 1, H, W), 1 in the holes
+        lines = batch["lines"].float()
         fill = network(torch.cat([image * (1 - mask), mask, lines], dim=1))
         loss = ((fill - image).abs() * mask).mean() / mask.mean()
-        optimiser.zero_grad()
+        optimizer.zero_grad()
         loss.backward()
-        optimiser.step()
+        optimizer.step()
         losses.append(loss.item())
     print(f"epoch {epoch}: loss {sum(losses) / len(losses):.3f}")

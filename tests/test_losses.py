@@ -177,6 +177,16 @@ def test_each_update_refines_the_discriminators_spectral_norm():
     assert 1 <= torch.linalg.matrix_norm(conv.weight.flatten(1), 2) < stale / 2
 
 
+def test_the_ema_follows_the_weights_with_a_decay_that_rises_to_the_recipes():
+    learner = Learner(recipe_for("lite", "none"), ALONE)
+    live, averaged = learner.recipe.model.last.bias, learner.result.last.bias
+    for updates, decay in ((0, 0), (1, 2 / 11), (5000, 0.99)):
+        learner.ema.n_averaged.fill_(updates)
+        before = averaged.detach().clone()
+        learner.update(learner.recipe.stages()[0], pixels(), step=100, progress=0)
+        torch.testing.assert_close(averaged, decay * before + (1 - decay) * live, atol=1e-8, rtol=1e-5)
+
+
 def test_muon_leaves_frozen_and_unused_weights_alone_and_trains_a_scalar():
     network = torch.nn.ModuleDict({name: torch.nn.Linear(4, 4) for name in ("used", "unused", "frozen")})
     network.frozen.requires_grad_(False)

@@ -187,7 +187,7 @@ def test_a_checkpoint_imports_nothing_and_says_that_it_needs_a_plugin(built, tmp
         ('"mine"', '"lite"', "name of a built-in model"),
         ("__init__(self)", "__init__(self, width)", "Building the model mine failed"),
         ("forward(image)", "forward(mask)", "The model mine failed at line 11 of"),
-        ("forward(image)", "forward(image)[:, :, 1:]", "N x 3 x H x W tensor, not (1, 3, 127, 128)"),
+        ("forward(image)", "forward(image)[:, :, 1:]", "N x 3 x H x W tensor, not (1, 3, 95, 160)"),
         ("forward(image)", "forward(image), mask", "not a tuple"),
         ("forward(image)", "forward(image).detach()", "Training the model mine failed"),
         ("3, 3, 1)", "3, 3, 1); self.requires_grad_(False)", "no parameters to train"),
@@ -196,6 +196,18 @@ def test_a_checkpoint_imports_nothing_and_says_that_it_needs_a_plugin(built, tmp
 def test_a_mistake_in_a_plugin_gives_a_message(built, tmp_path, plugin, old, new, message):
     file = plugin(SIMPLE.replace(old, new))
     assert message in cli(*words(built, tmp_path / "run", model="mine", plugin=file, steps=1), status=1)
+
+
+def test_a_deep_network_is_told_at_once_to_set_its_multiple_and_then_takes_any_size(built, tmp_path, plugin):
+    deep = SIMPLE.replace(
+        "(image)", "(nn.functional.interpolate(nn.functional.avg_pool2d(image, 64), scale_factor=64))"
+    )
+    command = words(built, tmp_path / "run", model="mine", plugin=plugin(deep), steps=1)
+    assert "multiple_px, which is 32" in cli(*command, status=1) and not (tmp_path / "run").exists()
+    plugin(deep + "    multiple_px = 64\n")
+    cli(*command)
+    layer = torch.ones(1, 1, 70, 9)
+    assert Checkpoint.open(tmp_path / "run").model(CPU)(torch.rand(1, 3, 70, 9), layer, layer).shape == (1, 3, 70, 9)
 
 
 def test_a_wrong_model_name_lists_those_of_the_plugin(built, tmp_path, plugin):

@@ -28,7 +28,8 @@ def _ema_of(model: Inpainter, decay: float) -> AveragedModel:
     """Averages the parameters, and copies the buffers, such as BatchNorm's statistics."""
 
     def average(averaged: Any, current: Any, updates: Tensor | int) -> None:
-        young_decay = (int(updates) + 1) / (int(updates) + EMA_WARMUP_STEPS)  # a young average forgets quickly
+        updates = int(updates)
+        young_decay = (updates + 1) / (updates + EMA_WARMUP_STEPS)  # a young average forgets quickly
         get_ema_multi_avg_fn(min(decay, young_decay))(averaged, current, updates)
 
     return AveragedModel(model, multi_avg_fn=average)

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
@@ -21,7 +22,7 @@ from muraldata.training.validation import eval_mode
 
 RecipeClass = TypeVar("RecipeClass", bound=type[Recipe])
 
-TRIAL_PX = 128
+TRIAL_SIZE_PX = (96, 160)
 
 _RECIPES: dict[type, type[Recipe]] = {}  # by network class, so that a model registered anew starts with none
 
@@ -65,7 +66,9 @@ def plugin_errors(model: str) -> AbstractContextManager[Any]:
 def _try_out(model: Inpainter, name: str) -> None:
     """One pass shows a fault in a user's network before a run is made for it, and gives lazy layers their weights."""
     if isinstance(model, PlainModel):
-        layer = torch.zeros(1, 1, TRIAL_PX, TRIAL_PX)
+        # Odd multiples, on which a network that needs a larger multiple_px fails now, and not on some later scan.
+        height, width = (model.multiple_px * (math.ceil(side / model.multiple_px) | 1) for side in TRIAL_SIZE_PX)
+        layer = torch.zeros(1, 1, height, width)
         with torch.no_grad(), eval_mode(model):
             model(layer.expand(-1, 3, -1, -1), layer, layer)
     if not any(parameter.requires_grad for parameter in model.parameters()):
