@@ -4,8 +4,14 @@ from pathlib import Path
 
 from measuring import call, command, fresh, paintings, row
 
-from muraldata.dataset.sources.split import _group
+from muraldata.dataset.sources.duplicates import update_groups
 from muraldata.dataset.storage.manifest import Manifest
+
+
+def _regroup(out: Path) -> None:
+    manifest = Manifest.load(out)
+    del manifest.keys["groups"]
+    update_groups(manifest, "content", None)
 
 
 def _dataset(work: Path, device: str, sources: int, side: int, target: int, size: int) -> Path:
@@ -13,7 +19,7 @@ def _dataset(work: Path, device: str, sources: int, side: int, target: int, size
     pictures, samples = f"{sources:,} pictures of {side} px", f"{target:,} samples of {size} px"
     build, augment = ("build-lines", raw, out, "--device", device), ("augment", out, "--target", target, "--size", size)
     row("`build-lines`", pictures, command(*build))
-    row("its duplicate search", pictures, call(lambda: _group(Manifest.load(out), "content", None), 0))
+    row("its duplicate search", pictures, call(lambda: _regroup(out), 0))
     row("its rerun", pictures, command(*build))
     row("`augment`", samples, command(*augment))
     row("its rerun", samples, command(*augment))

@@ -30,7 +30,8 @@ def augment(work: Path, device: str) -> None:
     names = Manifest.load(out).names_in("train")
     for size in (512, 256):
         plain = python(HERE / "plain_augment.py", out, fresh(work / "plain"), 48, size, *names)
-        fresh(work / "plain"), fresh(out / "shards")
+        fresh(work / "plain")
+        fresh(out / "shards")
         ours = command("augment", out, "--target", 48 * len(names), "--size", size)
         row(f"`augment --size {size}`", f"{48 * len(names):,} samples", ours, plain)
 

@@ -1,8 +1,9 @@
+import os
 import shutil
 
 import pytest
 import torch
-from helpers import SIZE, TARGET, paint_folder, random_vgg
+from helpers import DATA, SIZE, TARGET, paint_folder, random_vgg
 from safetensors.torch import save_file
 
 import muraldata
@@ -15,6 +16,11 @@ def one_thread():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OMP_NUM_THREADS", "1")
         yield
+
+
+def pytest_sessionstart():
+    if os.environ.get("CI") and not DATA.is_dir():
+        pytest.exit(f"CI must run the tests on real files, and {DATA} is missing. Set MURALDATA_TEST_DATA.", 1)
 
 
 def pytest_runtest_setup(item):
@@ -59,3 +65,4 @@ def offline(monkeypatch):
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *arguments: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", refuse)

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from helpers import DATA, SIZE, box_mask, cli, needs_data, save
@@ -29,6 +31,28 @@ def test_imported_masks_are_bucketed_checked_for_polarity_and_kept_by_augment(da
     assert "Read 5 files as: white = intact" in output
     augment(dataset, target=12, size=SIZE, jobs=1)
     assert {item["mask"].float().mean().item() for item in ShardDataset(dataset, buckets=["20-30"])} == {0.25}
+
+
+def largest_share_of_draws(dataset):
+    """Of any one mask, in whatever orientation."""
+    pairs = ShardDataset(dataset).pairs
+    masks = (pairs.pair(index, epoch).mask for epoch in range(20) for index in range(len(pairs)))
+    draws = Counter(min(np.rot90(side, k).tobytes() for side in (mask, mask.T) for k in range(4)) for mask in masks)
+    return max(draws.values()) / draws.total()
+
+
+def test_a_few_imported_masks_are_used_but_make_no_large_share_of_the_draws(dataset, tmp_path):
+    for k, rows in enumerate([3, 10, 16]):
+        save(tmp_path / f"traced/{k}.png", box_mask((SIZE, SIZE), (0, 0, rows, SIZE)))
+    assert "generated ones are added" in cli("masks", dataset, "--from", tmp_path / "traced", "--per-bucket", 20)
+    assert largest_share_of_draws(dataset) < 0.025
+    assert any(mask[:16].all() and not mask[16:].any() for mask in ShardDataset(dataset).pairs.masks("20-30"))
+
+
+@needs_data
+def test_no_mask_of_real_damage_makes_a_large_share_of_the_draws(dataset):
+    build_masks(dataset, from_dir=DATA / "masks/real-damage", per_bucket=20, jobs=1)
+    assert largest_share_of_draws(dataset) < 0.025
 
 
 @needs_data

@@ -8,8 +8,9 @@ import threading
 import time
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
-from helpers import COMMAND, SIZE, TARGET, cli, contents, manifest_of, splits_of, stop_when
+from helpers import COMMAND, SIZE, TARGET, cli, contents, manifest_of, save, splits_of, stop_when
 
 from muraldata import MuralError, ShardDataset, augment, build_lines, verify
 from muraldata.base.files import locked
@@ -83,6 +84,48 @@ def test_verify_finds_a_split_overlap(dataset):
     manifest["sources"][by_split["test"]]["group"] = by_split["train"]
     (dataset / "manifest.json").write_text(json.dumps(manifest))
     assert list(verify(dataset).values()) == ["split overlap: one painting is in test and train"]
+
+
+@pytest.mark.parametrize("keep_bytes", [0, 5, 2000])
+def test_a_cut_fingerprint_is_made_again(raw, built, dataset, keep_bytes):
+    path = min((dataset / ".fingerprints").iterdir())
+    path.write_bytes(path.read_bytes()[:keep_bytes])
+    cli("build-lines", raw, dataset, "--group-by", "folder", "--jobs", 1)
+    assert contents(dataset) == contents(built)
+
+
+@pytest.mark.parametrize("keep_bytes", [0, 900, None])
+def test_a_cut_or_deleted_manifest_is_named_and_restored_with_its_options(raw, built, dataset, keep_bytes):
+    path = dataset / "manifest.json"
+    path.write_bytes(path.read_bytes()[:keep_bytes])
+    if keep_bytes is None:
+        path.unlink()
+    for command in ("verify", "masks", "augment"):
+        assert "To restore it" in cli(command, dataset, status=1)
+    assert "spare copy" in cli("build-lines", raw, dataset)
+    assert augment(dataset).written == 0
+    assert contents(dataset) == contents(built) and splits_of(dataset) == splits_of(built)
+
+
+def test_without_its_spare_a_manifest_is_made_anew_with_the_splits_and_edited_drawings(raw, dataset, tmp_path):
+    (tmp_path / "split.csv").write_text("p00,test\np01,test\np02,val\np03,val")
+    build_lines(raw, dataset, split=tmp_path / "split.csv")
+    augment(dataset, jobs=1)
+    before = splits_of(dataset)
+    edited = save(dataset / "lines/p00.png", np.full((160, 160), 255, np.uint8)).read_bytes()
+    (dataset / "manifest.json").write_text("")
+    shutil.rmtree(dataset / ".spare")
+    renamed = shutil.copytree(raw, tmp_path / "raw")
+    (renamed / "p00.png").rename(renamed / "first.png")
+    before["first"] = before.pop("p00")
+    assert "made anew" in cli("build-lines", renamed, dataset, "--jobs", 1)
+    assert splits_of(dataset) == before and (dataset / "lines/first.png").read_bytes() == edited
+
+
+def test_another_programs_manifest_is_never_replaced(raw, tmp_path):
+    (tmp_path / "manifest.json").write_text('{"name": "mine"}')
+    assert "not written by muraldata" in cli("build-lines", raw, tmp_path, status=1)
+    assert (tmp_path / "manifest.json").read_text() == '{"name": "mine"}'
 
 
 def test_a_newer_format_is_refused(dataset):

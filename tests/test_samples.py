@@ -1,5 +1,9 @@
 """Augmentation, shards and ShardDataset."""
 
+import dataclasses
+import importlib
+import subprocess
+import sys
 from collections import Counter
 
 import cv2
@@ -10,7 +14,8 @@ import torch
 from helpers import SIZE, TARGET, cli, contents, manifest_of, save, splits_of
 from torch.utils.data import DataLoader
 
-from muraldata import MuralError, ShardDataset, augment, build_lines, paint, read_image
+from muraldata import MuralError, ShardDataset, augment, build_lines, build_masks, paint, read_image, verify
+from muraldata.base.settings import setting
 from muraldata.dataset.samples.views import Pyramid, View, random_view
 from muraldata.dataset.settings import SampleSettings
 from muraldata.lines.canny import sketch_of
@@ -90,6 +95,43 @@ def test_h5py_alone_reads_a_shard(built):
         assert np.array_equal(shard["image"][3], item["image"].permute(1, 2, 0))
         assert np.array_equal(np.unpackbits(shard["lines"][3], axis=1, count=shard.attrs["size"]), item["lines"][0])
         assert shard["source"][3].decode() == item["source"]
+
+
+@pytest.mark.parametrize("mode", ["r", "r+"])
+def test_a_shard_that_is_open_in_h5py_is_read(dataset, mode):
+    expected = ShardDataset(dataset)[3]["image"]
+    with h5py.File(dataset / "shards" / manifest_of(dataset)["shards"][0]["file"], mode):
+        assert torch.equal(ShardDataset(dataset)[3]["image"], expected)
+        assert verify(dataset, jobs=1) == {}
+
+
+def test_a_shard_that_another_process_has_open_in_h5py_is_read(dataset):
+    path = dataset / "shards" / manifest_of(dataset)["shards"][0]["file"]
+    script = "import sys, h5py; file = h5py.File(sys.argv[1], 'r+'); print(flush=True); sys.stdin.read()"
+    with subprocess.Popen([sys.executable, "-c", script, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        assert other.stdout.readline()
+        assert ShardDataset(dataset)[3]["image"].any() and verify(dataset, jobs=1) == {}
+
+
+def with_a_new_setting(settings_class):
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Later(settings_class):
+        grain: float = setting(0.0, "A setting of a later release.")
+
+        @classmethod
+        def part_of(cls, whole):
+            return cls(**settings_class.part_of(whole).as_dict())
+
+    return Later
+
+
+def test_a_new_setting_rebuilds_nothing_at_its_default(built, dataset, monkeypatch):
+    for module_name, class_name in (("augment", "SampleSettings"), ("bank", "BankSettings")):
+        module = importlib.import_module(f"muraldata.dataset.samples.{module_name}")
+        monkeypatch.setattr(module, class_name, with_a_new_setting(getattr(module, class_name)))
+    assert augment(dataset, jobs=1).written == 0
+    build_masks(dataset, jobs=1)
+    assert contents(dataset) == contents(built)
 
 
 def test_jpeg_shrinks_only_the_training_shards(built, dataset):

@@ -1,5 +1,6 @@
 """The export and the report."""
 
+import dataclasses
 import json
 import os
 import re
@@ -10,8 +11,21 @@ import cv2
 import numpy as np
 import pytest
 from helpers import SIZE, TARGET, cli, contents, save
+from PIL import Image
+from skimage.color import rgb2gray
 
-from muraldata import MuralError, ShardDataset, augment, build_lines, evaluate, export, read_image, write_report
+from muraldata import (
+    MuralError,
+    ShardDataset,
+    augment,
+    build_lines,
+    build_masks,
+    evaluate,
+    export,
+    read_image,
+    write_report,
+)
+from muraldata.dataset.sharing.export import pair_name
 
 
 def test_the_lists_of_an_export_pair_up_as_the_papers_code_reads_them(built, tmp_path):
@@ -24,10 +38,11 @@ def test_the_lists_of_an_export_pair_up_as_the_papers_code_reads_them(built, tmp
     assert len((tmp_path / "train_edges.flist").read_text().splitlines()) == TARGET
 
 
-def test_mlcroissant_validates_and_reads_an_export(built, tmp_path):
+def test_mlcroissant_validates_and_reads_an_export(dataset, tmp_path):
     import mlcroissant
 
-    counts = export(built, to=tmp_path, only="val", license="CC-BY-4.0", name="Cave <b>220</b>")
+    tmp_path /= "export"
+    counts = export(dataset, to=tmp_path, only="val", license="CC-BY-4.0", name="Cave <b>220</b>")
     described = mlcroissant.Dataset(tmp_path / "croissant.json")
     assert len(list(described.records("pairs"))) == len(list(described.records("masks"))) == counts["val"]
     assert r"Cave \<b\>220" in (tmp_path / "README.md").read_text()
@@ -49,6 +64,49 @@ def test_exporting_one_split_keeps_the_others(built, tmp_path):
     index = [json.loads(line) for line in (tmp_path / "index.jsonl").read_text().splitlines()]
     assert {row["split"] for row in index} == {"val", "test"}
     assert all((tmp_path / row["images"]).exists() for row in index)
+
+
+def drawings_as_muralnet_reads_them(export_folder):
+    paths = (export_folder / "test_lines.flist").read_text().splitlines()
+    return np.stack([1 - rgb2gray(np.asarray(Image.open(path))) for path in paths])
+
+
+def test_the_muralnet_authors_loader_sees_the_lines_also_in_a_renewed_grey_export(built, tmp_path):
+    expected = np.stack([item["lines"][0] for item in ShardDataset(built, "test")])
+    export(built, to=tmp_path, only="test")
+    assert expected.any() and np.allclose(drawings_as_muralnet_reads_them(tmp_path), expected)
+
+    for path in tmp_path.glob("test/lines/*.png"):  # as the first release left it
+        Image.open(path).convert("L").save(path)
+    (tmp_path / ".muraldata-export.json").write_text(json.dumps({"test": ShardDataset(built, "test").pairs.key}))
+    export(built, to=tmp_path, only="test")
+    assert np.allclose(drawings_as_muralnet_reads_them(tmp_path), expected)
+
+
+@pytest.mark.parametrize("change", ["masks", "pictures"])
+def test_pairs_with_other_content_get_other_names(dataset, tmp_path, change):
+    pair = ShardDataset(dataset, "test").pairs.pair(0)
+    other = {"masks": {"mask": pair.mask.T}, "pictures": {"image": pair.image[::-1]}}[change]
+    assert pair_name(dataclasses.replace(pair, **other)) != pair_name(pair)
+
+
+def test_an_export_after_new_masks_shares_no_name_with_the_one_before(dataset, tmp_path):
+    export(dataset, to=tmp_path / "export", only="test")
+    before = set(os.listdir(tmp_path / "export/test/images"))
+    build_masks(dataset, seed=1, jobs=1)
+    export(dataset, to=tmp_path / "export")
+    after = set(os.listdir(tmp_path / "export/test/images"))
+    assert len(after) == len(before) and after.isdisjoint(before)
+
+
+@pytest.mark.parametrize("marker", ["", '{"test": "3f'])
+def test_an_export_with_a_damaged_marker_is_written_anew(dataset, tmp_path, marker):
+    export(dataset, to=tmp_path / "export", only="test")
+    (tmp_path / "export/.muraldata-export.json").write_text(marker)
+    build_masks(dataset, seed=1, jobs=1)
+    assert "empty or damaged" in cli("export", dataset, "--to", tmp_path / "export", "--only", "test")
+    export(dataset, to=tmp_path / "fresh", only="test")
+    assert contents(tmp_path / "export/test") == contents(tmp_path / "fresh/test")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")

@@ -8,15 +8,17 @@ from helpers import DATA, cli, manifest_of, needs_data, paint_folder, save, spli
 
 import muraldata
 from muraldata import build_lines, paint
-from muraldata.dataset.sources.duplicates import Groups, join_overlapping
+from muraldata.dataset.sources.duplicates import find_groups
 from muraldata.dataset.sources.fingerprints import fingerprint_of
-from muraldata.dataset.sources.split import _deal, read_split_file
+from muraldata.dataset.sources.split import deal
+from muraldata.dataset.sources.split_file import read_split_file
 
 
 def groups_of(images, jobs=2):
-    prints, groups = [fingerprint_of(np.ascontiguousarray(image)) for image in images], Groups(len(images))
-    join_overlapping(groups, prints.__getitem__, len(images), jobs)
-    return [groups.of(index) for index in range(len(images))]
+    """For each picture, the first of its group."""
+    prints = [fingerprint_of(np.ascontiguousarray(image)) for image in images]
+    first_of = {index: group[0] for group in find_groups(prints.__getitem__, len(images), jobs) for index in group}
+    return [first_of[index] for index in range(len(images))]
 
 
 def test_copies_and_overlapping_crops_are_grouped_and_other_paintings_are_not():
@@ -43,7 +45,7 @@ def test_real_close_ups_are_grouped_with_the_wide_view_that_holds_them():
 
 
 def test_1714_sources_are_split_as_in_the_paper():
-    dealt = _deal([[str(k)] for k in range(1714)], Counter(), 1714)
+    dealt = deal([[str(k)] for k in range(1714)], Counter(), 1714)
     assert Counter(split for _, split in dealt) == {"train": 1564, "val": 100, "test": 50}
 
 
@@ -51,7 +53,7 @@ def test_1714_sources_are_split_as_in_the_paper():
 def test_three_groups_of_any_sizes_fill_every_split(seed):
     rng = np.random.default_rng(seed)
     groups = [["x"] * size for size in rng.integers(1, 30, rng.integers(3, 9))]
-    dealt = _deal(groups, Counter(), sum(map(len, groups)))
+    dealt = deal(groups, Counter(), sum(map(len, groups)))
     assert len(dealt) == len(groups) and {split for _, split in dealt} == {"train", "val", "test"}
 
 
@@ -98,9 +100,70 @@ def test_a_slip_in_a_split_file_is_named_by_line(raw, dataset, tmp_path, text):
     assert "line 2" in cli("build-lines", raw, dataset, "--split", tmp_path / "split.csv", status=1)
 
 
+FILES = ["set/a.png", "b.png", "1.png", "2.png", "north, left.png"]
+
+
 @pytest.mark.parametrize(
-    "text", ["set,val\nb,test\n", "Split;File\nval;set\ntest;b\n", ",name,split,remark\n0,set,val,\n1,b,test,train\n"]
+    "text",
+    [
+        "set,val\nb,test\n",
+        "Split;File\nval;set\ntest;b\n",
+        ",name,split,remark\n0,set,val,\n1,b,test,train\n",
+        "Cave 220, our split\n\nfile,split\nset,val\nb,test\n",
+        "Our split;;\nset;val;\nb;test;\n",
+        "sep=;\nfile;split\nset;val\nb;test\n",
+        "id,picture,split\n1,set,val\n2,b,test\n",
+        "id,wall,split\n2,set,val\n1,b,test\n",
+        "1,set,val\n2,b,test\n",
+        "image,partition\nset,val\nb,test\n",
+        "file;split;remark\nset;val;red, green, blue, gold, white\nb;test;a, b, c, d\n",
+    ],
 )
-def test_a_split_files_header_says_which_columns_count(tmp_path, text):
+def test_a_split_files_columns_are_found(tmp_path, text):
     (tmp_path / "split.csv").write_text(text)
-    assert read_split_file(tmp_path / "split.csv", ["set/a.png", "b.png"]) == {"set/a.png": "val", "b.png": "test"}
+    assert read_split_file(tmp_path / "split.csv", FILES).splits == {"set/a.png": "val", "b.png": "test"}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("north, left;test\n", {"north, left.png": "test"}),
+        ("id,split\n1,val\n2,test", {"1.png": "val", "2.png": "test"}),
+    ],
+)
+def test_a_name_in_a_split_file_may_hold_a_comma_or_be_a_number(tmp_path, text, expected):
+    (tmp_path / "split.csv").write_text(text)
+    assert read_split_file(tmp_path / "split.csv", FILES).splits == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("b,tset\nset,val", 1),
+        ("set,tset\nb,val", 1),
+        ("id,file,split\n1,bb,test\n2,set,val", 2),
+        ("id,file,split\n1,x,test\n2,y,val", 2),
+    ],
+)
+def test_a_slip_is_taken_neither_for_a_title_nor_as_a_reason_to_use_row_numbers(tmp_path, text, line):
+    (tmp_path / "split.csv").write_text(text)
+    with pytest.raises(muraldata.MuralError, match=f"line {line}"):
+        read_split_file(tmp_path / "split.csv", FILES)
+
+
+def test_a_split_file_without_validation_gets_it_from_training_and_keeps_it(tmp_path):
+    raw, out, split = (
+        paint_folder(tmp_path / "raw/train", range(4), 64).parent,
+        tmp_path / "out",
+        tmp_path / "split.csv",
+    )
+    paint_folder(raw / "test", [4, 5], 64)
+    split.write_text("train,train\ntest,test\n")
+    assert build_lines(raw, out, split=split, jobs=1).splits == {"train": 3, "val": 1, "test": 2}
+    before = splits_of(out)
+    assert before["test/p04"] == before["test/p05"] == "test"
+    paint_folder(raw / "train", [6, 7, 9], 64)
+    for options in ({}, {"split": split}):
+        build_lines(raw, out, jobs=1, **options)
+        assert before.items() <= splits_of(out).items()
+    assert muraldata.augment(out, target=5, size=32, jobs=1).samples["val"] == 4

@@ -1,6 +1,7 @@
 """Settings of the commands that make a dataset."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from muraldata.base.errors import SettingError
 from muraldata.base.settings import OnCluster, OnDevice, Seeded, Settings, WithJobs, setting
@@ -8,12 +9,24 @@ from muraldata.imaging.folders import MAX_PIXELS
 from muraldata.lines.settings import LineSettings
 
 DEFAULT_SIZE = 256
+TARGET_MISSING = "Give the number of training samples with --target, for example --target 75072."
+# The names of shards and mask files have always hashed these settings, whatever their values. Never add to them.
+_ALWAYS_IN_KEYS = frozenset({
+    "seed", "size", "rotation", "min_span", "max_span", "flip", "colour", "transforms", "codec",
+    "from_dir", "invert", "only_test", "kind", "per_bucket",
+})  # fmt: skip
+
+
+def key_fields(settings: Settings) -> dict[str, Any]:
+    """The settings that go into a file's key. A new one counts only away from its default, so it rebuilds nothing."""
+    always = {name: value for name, value in settings.as_dict().items() if name in _ALWAYS_IN_KEYS}
+    return always | settings.non_default()
 
 
 @dataclass(frozen=True, kw_only=True)
 class BuildSettings(OnCluster, OnDevice, Seeded, LineSettings):
     lines: str | None = setting(
-        None, "Folder of existing drawings, paired by name, to use instead of extracting.", metavar="DIR"
+        None, "Folder of existing drawings, paired by name, to use instead of extracting; or none.", metavar="DIR"
     )
     preview: bool = setting(False, "Only write preview.png, which compares thresholds on a few pictures.")
     group_by: str = setting(
@@ -22,7 +35,9 @@ class BuildSettings(OnCluster, OnDevice, Seeded, LineSettings):
         choices=("content", "folder", "none"),
     )
     split: str | None = setting(
-        None, "Your own split: a CSV file with rows of a picture or folder, then train, val or test.", metavar="FILE"
+        None,
+        "Your own split: a CSV file with rows of a picture or folder, then train, val or test; or none.",
+        metavar="FILE",
     )
     max_pixels: int = setting(MAX_PIXELS, "Refuse larger pictures.", low=1)
 
@@ -38,19 +53,21 @@ class SampleSettings(Seeded):
     flip: bool = setting(True, "Mirror half of the samples.")
     colour: float = setting(0.2, "Largest change of brightness, contrast and saturation; 0 is none.", low=0, high=0.9)
     transforms: str | None = setting(
-        None, "A saved albumentations pipeline (JSON or YAML), run in place of the colour change.", metavar="FILE"
+        None,
+        "A saved albumentations pipeline (JSON or YAML), run in place of the colour change; or none.",
+        metavar="FILE",
     )
     codec: str = setting("raw", "jpeg makes training shards about 4 times smaller.", choices=("raw", "jpeg"))
 
 
 @dataclass(frozen=True, kw_only=True)
 class AugmentSettings(OnCluster, SampleSettings):
-    target: int | None = setting(None, "Exact number of training samples. Required.", low=1)
+    target: int | None = setting(None, "Exact number of training samples. Required the first time.", low=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.target is None:
-            raise SettingError("Give the number of training samples with --target, for example --target 75072.")
+            raise SettingError(TARGET_MISSING)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +75,7 @@ class BankSettings(Seeded):
     """What decides the content of the mask bank."""
 
     from_dir: str | None = setting(
-        None, "Import the masks in this folder instead of generating them.", metavar="DIR", flag="from"
+        None, "Import the masks in this folder instead of generating them; or none.", metavar="DIR", flag="from"
     )
     invert: bool = setting(False, "In the imported files, black is the hole.")
     only_test: bool = setting(False, "Use all imported masks for the test split, and generated ones for the rest.")
@@ -70,13 +87,13 @@ class BankSettings(Seeded):
 
 @dataclass(frozen=True, kw_only=True)
 class MaskSettings(WithJobs, BankSettings):
-    pass
+    """The bank's settings, and the cores to make it on."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExportSettings(WithJobs):
     to: str | None = setting(None, "Folder to write. Required.", metavar="DIR")
-    only: str | None = setting(None, "Export just this split.", choices=("train", "val", "test"))
+    only: str = setting("all", "Export just this split.", choices=("train", "val", "test", "all"))
     name: str | None = setting(None, "Name in the dataset card. Default: the dataset folder's.")
     license: str | None = setting(None, "Licence of your photographs, as a name or URL, for the dataset card.")
 
@@ -87,5 +104,5 @@ class ExportSettings(WithJobs):
 
 
 @dataclass(frozen=True, kw_only=True)
-class VerifySettings(WithJobs, Settings):
-    pass
+class VerifySettings(WithJobs):
+    """`verify` has no options of its own."""

@@ -14,11 +14,8 @@ def command(dataset: str, **options: Any) -> None:
 
     Each sample is a rotated, cropped, mirrored and recoloured view. Also writes fixed validation
     and test crops, and masks if there are none. DATASET defaults to out.
+    An option holds for the dataset until it is given again.
     """
     result = muraldata.augment(dataset, **options)
-    finish(
-        f"{dataset} has its samples ({by_split(result.samples)}); {count(result.written, 'shard')} written.",
-        "train",
-        "--shards",
-        dataset,
-    )
+    made = f"{dataset} has its samples ({by_split(result.samples)}); {count(result.written, 'shard')} written."
+    finish(made, "train", "--shards", dataset)

@@ -19,6 +19,7 @@ def command(raw: str, out: str, **options: Any) -> None:
 
     Reads every picture below RAW, which is never changed, and writes the dataset folder OUT.
     A rerun does only what is new, and keeps drawings that you have edited.
+    An option holds for the dataset until it is given again.
     """
     result = muraldata.build_lines(raw, out, **options)
     if result.preview:
@@ -27,7 +28,11 @@ def command(raw: str, out: str, **options: Any) -> None:
             failed=result.failed,
         )
         return
-    sources, target = sum(result.splits.values()), SAMPLES_PER_SOURCE * max(1, result.splits["train"])
-    made = f"{out} has drawings of {count(sources, 'picture')} ({by_split(result.splits)})"
-    made += f"; {result.processed:,} made or renewed."
+    pictures = count(sum(result.splits.values()), "picture")
+    if result.group_by == "content":
+        pictures += f" of {count(result.paintings, 'distinct painting')}"
+    elif result.group_by == "folder":
+        pictures += f" in {count(result.paintings, 'group')} of folders and distinct paintings"
+    made = f"{out} has drawings of {pictures} ({by_split(result.splits)}); {result.processed:,} made or renewed."
+    target = SAMPLES_PER_SOURCE * max(1, result.splits["train"])
     finish(made, "augment", out, "--target", str(target), failed=result.failed)

@@ -12,13 +12,9 @@ def command(dataset: str, **options: Any) -> None:
     """Write the samples as PNG folders for other tools.
 
     With .flist files as MuralNet and EdgeConnect read them, a dataset card and Croissant metadata.
+    --name and --license hold for the dataset, and --only for the folder, until they are given again.
     """
-    counts = muraldata.export(dataset, **options)
-    finish(
-        f"Exported to {options['to']} ({by_split(counts)}). Its README.md describes the files.",
-        "evaluate",
-        "--shards",
-        dataset,
-        "--results",
-        "THEIR_RESULTS",
-    )
+    to = options.pop("to", None)  # the function says so if it is missing
+    counts = muraldata.export(dataset, to=to, **options)
+    made = f"Exported to {to} ({by_split(counts)}). Its README.md describes the files."
+    finish(made, "evaluate", "--shards", dataset, "--results", "THEIR_RESULTS")

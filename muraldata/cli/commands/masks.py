@@ -13,6 +13,7 @@ def command(dataset: str, **options: Any) -> None:
 
     They replace the dataset's masks, sorted into six buckets by the share of the picture that
     they hide. White is the hole. DATASET defaults to out.
+    An option holds for the dataset until it is given again.
     """
     result = muraldata.build_masks(dataset, **options)
     counts = ", ".join(f"{number:,} of {bucket} %" for bucket, number in result.counts.items())

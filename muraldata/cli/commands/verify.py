@@ -11,7 +11,6 @@ from muraldata.dataset.settings import VerifySettings
 def command(dataset: str, **options: Any) -> None:
     """Check a dataset for damaged files and split overlaps."""
     if problems := muraldata.verify(dataset, **options):
-        finish(
-            f"{dataset} is not sound. Delete any damaged file, then run build-lines and augment again.", failed=problems
-        )
+        advice = "Delete any damaged file that is not a drawing of yours, then run build-lines and augment again."
+        finish(f"{dataset} is not sound. {advice}", failed=problems)
     finish(f"{dataset} is sound: every file matches its hash, and no painting is in two splits.", "report", dataset)

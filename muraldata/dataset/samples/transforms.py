@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from muraldata.base.errors import MuralError
+from muraldata.base.errors import MuralError, is_out_of_memory
 from muraldata.imaging.layers import as_coverage, strokes_from
 
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or the import asks PyPI for a newer version
@@ -15,10 +15,13 @@ import albumentations
 
 
 class UserTransforms:
+    """Takes and returns an (S, S, 3) uint8 picture and its (S, S) bool lines."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
+        data_format = "json" if path.suffix.lower() == ".json" else "yaml"
         try:
-            self.pipeline = albumentations.load(path, data_format="json" if path.suffix.lower() == ".json" else "yaml")
+            self.pipeline = albumentations.load(path, data_format=data_format)
             if not isinstance(self.pipeline, albumentations.Compose):
                 self.pipeline = albumentations.Compose([self.pipeline])
             self.pipeline.set_mask_interpolation(cv2.INTER_LINEAR)  # the nearest pixel would break thin lines
@@ -30,6 +33,8 @@ class UserTransforms:
         try:
             result = self.pipeline(image=image, mask=as_coverage(lines))
         except Exception as error:
+            if is_out_of_memory(error):
+                raise
             raise MuralError(f"The pipeline in {self.path} failed on a {len(image)} px sample: {error!r}") from None
         changed = result["image"]
         if changed.shape != image.shape or changed.dtype != np.uint8:
@@ -37,4 +42,4 @@ class UserTransforms:
                 f"The pipeline in {self.path} must keep samples {image.shape} uint8, but gives {tuple(changed.shape)} "
                 f"{changed.dtype}. Leave out Normalize and ToTensor, and match any resizing to --size."
             )
-        return np.ascontiguousarray(changed), strokes_from(np.ascontiguousarray(result["mask"]), 1)
+        return np.ascontiguousarray(changed), strokes_from(np.ascontiguousarray(result["mask"]), shrunk_by=1)

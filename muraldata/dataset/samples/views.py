@@ -10,6 +10,11 @@ from muraldata.dataset.settings import SampleSettings
 from muraldata.imaging.layers import as_coverage, resized, strokes_from
 
 LEVELS_PER_OCTAVE = 3
+LEVEL_TOLERANCE = 0.25  # of a level: a warp may shrink by this much without visible aliasing
+ANTIALIAS_SIGMA = 0.35  # per unit of shrinking; with a linear resize, this matches the area filter
+WINDOW_MARGIN_PX = 2  # for the warp's interpolation
+MAX_CROPS_A_SIDE = 2
+ROWS_PER_MEAN_ROW = 8  # the mean colour is taken from every eighth row
 HUE_RADIANS_PER_COLOUR = 0.6  # pigments should stay recognisable: 7 degrees at the default
 _LUMA = np.tile([0.299, 0.587, 0.114], (3, 1))
 _HUE_TURN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
@@ -25,19 +30,47 @@ class View:
     mirrored: bool
 
 
+def _largest_angle(room: float) -> float:
+    """How far, in radians, a square can turn inside one whose side is `room` times its own."""
+    if room >= math.sqrt(2) - 1e-9:
+        return math.pi
+    # A square turned by t needs sqrt(2) sin(t + 45 degrees) times its side.
+    return math.asin(room / math.sqrt(2)) - math.pi / 4
+
+
 def random_view(rng: np.random.Generator, shape: tuple[int, ...], settings: SampleSettings) -> View:
     """A view that lies wholly inside the source, so that no corner is ever padded."""
-    room = min(shape[:2]) / settings.size
-    least = max(settings.min_span, min(1, room / math.sqrt(2)))  # magnify only to make room for rotation
-    # A square turned by t needs sqrt(2) sin(t + 45 degrees) times its side.
-    limit = math.asin(room / least / math.sqrt(2)) - math.pi / 4 if room / least < math.sqrt(2) - 1e-9 else math.pi
+    height, width = shape[:2]
     turn, zoom, across, down, flip = rng.random(5).tolist()
-    angle = (2 * turn - 1) * min(math.radians(settings.rotation), limit)
-    widening = abs(math.cos(angle)) + abs(math.sin(angle))
-    span = least * (min(settings.max_span, room / widening) / least) ** zoom
-    side = span * widening * settings.size
-    centre = (side / 2 + across * (shape[1] - side), side / 2 + down * (shape[0] - side))
-    return View(centre, span, angle, settings.flip and flip < 0.5)
+    room = min(height, width) / settings.size  # the span of the largest upright view
+    min_span = max(settings.min_span, min(1, room / math.sqrt(2)))  # magnify only to make room for rotation
+
+    angle = (2 * turn - 1) * min(math.radians(settings.rotation), _largest_angle(room / min_span))
+    widening = abs(math.cos(angle)) + abs(math.sin(angle))  # of the bounding box
+    max_span = min(settings.max_span, room / widening)
+    span = min_span * (max_span / min_span) ** zoom  # log-uniform
+
+    box = span * widening * settings.size
+    centre = (box / 2 + across * (width - box), box / 2 + down * (height - box))
+    return View(centre, span, angle, mirrored=settings.flip and flip < 0.5)
+
+
+def _axis_map(
+    direction: tuple[float, float], step: float, middle: float, size: int
+) -> tuple[slice, tuple[float, float, float]]:
+    """Along one axis of the source: the window that a view reads, and the affine row from sample to window.
+
+    Args:
+        direction: How far this axis moves with the sample's x and y, for a step of 1.
+        step: Source pixels per sample pixel.
+        middle: The source coordinate of the sample's middle.
+        size: The sample's side.
+    """
+    along_x, along_y = direction
+    reach = step * (abs(along_x) + abs(along_y)) * size / 2 + WINDOW_MARGIN_PX
+    window = slice(int(max(middle - reach, 0)), int(middle + reach) + 1)
+    offset = middle - window.start - step * (along_x + along_y) * (size - 1) / 2
+    return window, (step * along_x, step * along_y, offset)
 
 
 class Pyramid:
@@ -47,38 +80,51 @@ class Pyramid:
     """
 
     def __init__(self, image: np.ndarray, lines: np.ndarray) -> None:
-        self.shape = image.shape[0], image.shape[1]
-        self._levels = {0: cv2.insertChannel(as_coverage(lines), cv2.cvtColor(image, cv2.COLOR_RGB2RGBA), 3)}
+        self.shape = (image.shape[0], image.shape[1])
+        rgba = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
+        self._levels = {0: cv2.insertChannel(as_coverage(lines), rgba, 3)}  # each (h, w, 4) uint8
 
     def _level(self, level: int) -> np.ndarray:
-        if level not in self._levels:
-            height, width = (round(side / 2 ** (level / LEVELS_PER_OCTAVE)) for side in self.shape)
-            if steps := level % LEVELS_PER_OCTAVE:  # the area filter, which this matches, is only quick at halving
-                smooth = cv2.GaussianBlur(self._level(level - steps), (3, 3), 0.35 * 2 ** (steps / LEVELS_PER_OCTAVE))
-                self._levels[level] = cv2.resize(smooth, (width, height))
-            else:
-                self._levels[level] = resized(self._level(level - LEVELS_PER_OCTAVE), height, width)
+        if level in self._levels:
+            return self._levels[level]
+        height, width = (round(side / 2 ** (level / LEVELS_PER_OCTAVE)) for side in self.shape)
+        steps = level % LEVELS_PER_OCTAVE
+        if steps:  # the area filter is only quick at halving
+            sigma = ANTIALIAS_SIGMA * 2 ** (steps / LEVELS_PER_OCTAVE)
+            smooth = cv2.GaussianBlur(self._level(level - steps), (3, 3), sigma)
+            self._levels[level] = cv2.resize(smooth, (width, height))
+        else:
+            self._levels[level] = resized(self._level(level - LEVELS_PER_OCTAVE), height, width)
         return self._levels[level]
 
     def crop(self, top: int, left: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """An unchanged square: (size, size, 3) uint8, and its (size, size) bool lines."""
         both = self._levels[0][top : top + size, left : left + size]
         return both[..., :3].copy(), both[..., 3] > 0
 
     def render(self, view: View, size: int) -> tuple[np.ndarray, np.ndarray]:
-        source = self._level(max(0, math.ceil(math.log2(view.span) * LEVELS_PER_OCTAVE - 0.25)))
-        cos, sin, way = math.cos(view.angle), math.sin(view.angle), -1 if view.mirrored else 1
-        matrix, around = [], []
-        for axis, centre, (a, b) in zip((1, 0), view.centre, ((way * cos, -sin), (way * sin, cos)), strict=True):
-            shrink = source.shape[axis] / self.shape[axis]
-            step, middle = shrink * view.span, shrink * centre - 0.5
-            reach = step * (abs(a) + abs(b)) * size / 2 + 2
-            around.append(span := slice(int(max(middle - reach, 0)), int(middle + reach) + 1))
-            matrix.append((step * a, step * b, middle - span.start - step * (a + b) * (size - 1) / 2))
+        """The view as (size, size, 3) uint8, and its (size, size) bool lines."""
+        level = math.ceil(math.log2(view.span) * LEVELS_PER_OCTAVE - LEVEL_TOLERANCE)
+        source = self._level(max(0, level))
+        scale_y = source.shape[0] / self.shape[0]
+        scale_x = source.shape[1] / self.shape[1]
+        centre_x, centre_y = view.centre
+        cos = math.cos(view.angle)
+        sin = math.sin(view.angle)
+        mirror = -1 if view.mirrored else 1
+        # OpenCV has pixel centres at whole numbers, hence the half pixel.
+        columns, x_row = _axis_map((mirror * cos, -sin), scale_x * view.span, scale_x * centre_x - 0.5, size)
+        rows, y_row = _axis_map((mirror * sin, cos), scale_y * view.span, scale_y * centre_y - 0.5, size)
+
         # A copy brings the neighbourhood into the cache twice as fast as the warp's own scattered reads would.
+        window = source[rows, columns].copy()
         both = cv2.warpAffine(
-            source[around[1], around[0]].copy(), np.array(matrix), (size, size),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE,
-        )  # fmt: skip
+            window,
+            np.array([x_row, y_row]),
+            (size, size),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
         return cv2.cvtColor(both, cv2.COLOR_RGBA2RGB), strokes_from(cv2.extractChannel(both, 3), view.span)
 
 
@@ -88,17 +134,20 @@ def recolour(rng: np.random.Generator, image: np.ndarray, amount: float) -> np.n
         return image
     brightness, contrast, saturation = 1 + rng.uniform(-amount, amount, 3)
     hue = rng.uniform(-amount, amount) * HUE_RADIANS_PER_COLOUR
-    turn = math.cos(hue) * np.eye(3) + math.sin(hue) * _HUE_TURN + (1 - math.cos(hue)) / 3
-    matrix = brightness * contrast * turn @ (saturation * np.eye(3) + (1 - saturation) * _LUMA)
-    grey = _LUMA @ cv2.mean(image[::8])[:3]
-    return cv2.transform(image, np.column_stack([matrix, brightness * (1 - contrast) * grey]))
+    # Rodrigues' formula, about the grey axis.
+    hue_matrix = math.cos(hue) * np.eye(3) + math.sin(hue) * _HUE_TURN + (1 - math.cos(hue)) / 3
+    saturation_matrix = saturation * np.eye(3) + (1 - saturation) * _LUMA
+    matrix = brightness * contrast * hue_matrix @ saturation_matrix
+    mean_grey = _LUMA @ cv2.mean(image[::ROWS_PER_MEAN_ROW])[:3]
+    offset = brightness * (1 - contrast) * mean_grey  # contrast pivots on the mean
+    return cv2.transform(image, np.column_stack([matrix, offset]))
 
 
 def fixed_corners(height: int, width: int, size: int) -> list[tuple[int, int]]:
     """Top left corners of a held-out source's crops: up to two by two, evenly spaced, never overlapping."""
 
     def starts(side: int) -> list[int]:
-        number = min(2, side // size)
+        number = min(MAX_CROPS_A_SIDE, side // size)
         return [(side * (2 * k + 1) // number - size) // 2 for k in range(number)]
 
     return [(top, left) for top in starts(height) for left in starts(width)]

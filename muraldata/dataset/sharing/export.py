@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -10,22 +11,28 @@ from typing import Any
 import numpy as np
 
 from muraldata.base.errors import MuralError
-from muraldata.base.files import PathLike, locked, require_space, write_json, write_text
+from muraldata.base.files import PathLike, locked, read_json, require_space, write_json, write_text
 from muraldata.base.messages import log, progress
 from muraldata.base.parallel import parallel_map
 from muraldata.base.seeds import key_of
-from muraldata.base.settings import DEFAULT_DATASET
+from muraldata.base.settings import DEFAULT_DATASET, documents_options
 from muraldata.dataset.settings import ExportSettings
-from muraldata.dataset.sharing.cards import FOLDERS, croissant, dataset_card
-from muraldata.dataset.storage.manifest import SPLITS, Manifest
+from muraldata.dataset.sharing.cards import FOLDERS, dataset_card
+from muraldata.dataset.sharing.croissant import croissant
+from muraldata.dataset.storage.manifest import SPLITS, Manifest, editing
+from muraldata.dataset.storage.options import recall
 from muraldata.dataset.storage.pairs import Pair, Pairs
 from muraldata.imaging.files import write_image
 from muraldata.imaging.layers import as_coverage, write_grey
 from muraldata.imaging.sheets import with_holes
 
 MARKER = ".muraldata-export.json"
-CHUNK = 128
+LAYOUT_VERSION = 2  # raise it when the same pairs would be written differently, so that old exports are renewed
+PAIRS_PER_TASK = 128
+BYTES_PER_PIXEL = 3.5  # of all the files of a pair
 _OUR_NAMES = re.compile(r"[0-9a-f]{16}_\d{5,}(_\d+-\d+)?\.png")
+
+Row = dict[str, str]  # of index.jsonl
 
 
 def pair_name(pair: Pair, with_bucket: bool = True) -> str:
@@ -39,69 +46,131 @@ def pair_name(pair: Pair, with_bucket: bool = True) -> str:
     return f"{name}_{pair.bucket}" if with_bucket else name
 
 
-def _write_pairs(indices: range, pairs: Pairs, target: Path) -> list[dict[str, str]]:
-    rows, split = [], pairs.split
+def _folders_of(split: str) -> list[str]:
+    return [folder for folder in FOLDERS if folder != "damaged" or split != "train"]
+
+
+def _write_pair(pair: Pair, paths: dict[str, Path]) -> None:
+    write_image(paths["images"], pair.image)
+    # MuralNet's loader takes 1 - rgb2gray(drawing), which needs three channels. It takes masks as they are.
+    write_image(paths["lines"], np.dstack([as_coverage(~pair.lines)] * 3))
+    write_grey(paths["edges"], as_coverage(pair.sketch))
+    write_grey(paths["masks"], as_coverage(pair.mask))
+    if "damaged" in paths:
+        write_image(paths["damaged"], with_holes(pair.image, pair.mask))
+
+
+def _write_pairs(indices: range, pairs: Pairs, target: Path) -> list[Row]:
+    split = pairs.split
+    rows = []
     for pair in map(pairs.pair, indices):
-        name = pair_name(pair, split != "train")
-        files = {
-            folder: f"{split}/{folder}/{name}.png" for folder in FOLDERS if folder != "damaged" or split != "train"
-        }
-        if not all((target / file).exists() for file in files.values()):
-            write_image(target / files["images"], pair.image)
-            for folder, white in (("lines", ~pair.lines), ("edges", pair.sketch), ("masks", pair.mask)):
-                write_grey(target / files[folder], as_coverage(white))
-            if "damaged" in files:
-                write_image(target / files["damaged"], with_holes(pair.image, pair.mask))
+        name = pair_name(pair, with_bucket=split != "train")
+        files = {folder: f"{split}/{folder}/{name}.png" for folder in _folders_of(split)}
+        paths = {folder: target / file for folder, file in files.items()}
+        if not all(path.exists() for path in paths.values()):
+            _write_pair(pair, paths)
         rows.append({"name": name, "split": split, "source": pair.source, "bucket": pair.bucket, **files})
     return rows
 
 
-def _claim(target: Path, manifest: Manifest, only: str | None) -> dict[str, Pairs]:
-    """The splits that the folder is to hold. Removes our own files of any that held other samples."""
-    marker = target / MARKER
-    if not marker.exists() and any(not entry.name.startswith(".") for entry in target.iterdir()):
-        raise MuralError(f"{target} holds files that muraldata did not write. Choose an empty folder with --to.")
-    earlier = json.loads(marker.read_bytes()) if marker.exists() else {}
-    splits = {split: Pairs(manifest, split) for split in SPLITS if only in (None, split) or split in earlier}
-    for split, pairs in splits.items():
-        if earlier.get(split, pairs.key) != pairs.key:
-            for folder in FOLDERS:
-                (target / f"{split}_{folder}.flist").unlink(missing_ok=True)
-                for path in (target / split / folder).glob("*.png"):
-                    if _OUR_NAMES.fullmatch(path.name):
-                        path.unlink()
-    write_json(marker, {split: pairs.key for split, pairs in splits.items()})
+def _write_split(pairs: Pairs, target: Path, jobs: int | None) -> list[Row]:
+    indices = range(len(pairs))
+    tasks = [indices[start : start + PAIRS_PER_TASK] for start in indices[::PAIRS_PER_TASK]]
+    written = parallel_map(functools.partial(_write_pairs, pairs=pairs, target=target), tasks, jobs, threads=True)
+    rows = [row for task_rows in progress(written, pairs.split, len(tasks)) for row in task_rows]
+    for folder in _folders_of(pairs.split):
+        write_text(target / f"{pairs.split}_{folder}.flist", "".join(f"{target / row[folder]}\n" for row in rows))
+    return rows
+
+
+def _read_marker(target: Path) -> dict[str, Any]:
+    """By split, the key of the pairs that the folder holds; and `only`, as it was last given for this folder."""
+    if not (target / MARKER).exists():
+        if any(not entry.name.startswith(".") for entry in target.iterdir()):
+            raise MuralError(f"{target} holds files that muraldata did not write. Choose an empty folder with --to.")
+        return {}
+    try:
+        return read_json(target / MARKER, "So the export is written anew.")
+    except MuralError as error:
+        log.warning("%s", error)
+        return {split: None for split in SPLITS if (target / split).is_dir()}
+
+
+def _delete_split(target: Path, split: str) -> None:
+    for folder in FOLDERS:
+        (target / f"{split}_{folder}.flist").unlink(missing_ok=True)
+        for path in (target / split / folder).glob("*.png"):
+            if _OUR_NAMES.fullmatch(path.name):
+                path.unlink()
+
+
+def _claim(target: Path, manifest: Manifest, earlier: dict[str, Any], only: str) -> dict[str, Pairs]:
+    """The splits that the folder is to hold. Removes our own files of any that held other pairs."""
+    splits = {split: Pairs(manifest, split) for split in SPLITS if only in ("all", split) or split in earlier}
+    keys = {split: key_of(pairs.key, LAYOUT_VERSION) for split, pairs in splits.items()}
+    for split, key in keys.items():
+        if earlier.get(split, key) != key:
+            _delete_split(target, split)
+    write_json(target / MARKER, keys | {"only": only})
     return splits
 
 
-def export(dataset: PathLike = DEFAULT_DATASET, **options: Any) -> dict[str, int]:
-    """Write the dataset to the folder `to`, and return the pairs in each split. Options: `ExportSettings`."""
-    settings, manifest = ExportSettings.parse(options), Manifest.load(dataset)
+def _missing_bytes(pairs: Pairs, target: Path) -> float:
+    present = len(list((target / pairs.split / "images").glob("*.png")))
+    return (len(pairs) - present) * pairs.size**2 * BYTES_PER_PIXEL
+
+
+def _recall(manifest: Manifest, marker: dict[str, Any], given: dict[str, Any]) -> ExportSettings:
+    """The name and licence hold for every export of the dataset, and `only` for the folder that it was given for."""
+    before = manifest.options.get("export", {})
+    manifest.options["export"] = before | {"only": marker.get("only", ExportSettings.only)}
+    settings = recall(manifest, "export", ExportSettings, given)
+    del manifest.options["export"]["only"]
+    # An export otherwise only reads the dataset, so it takes the lock just to store a change.
+    if manifest.options["export"] != before and os.access(manifest.folder, os.W_OK):
+        with editing(manifest.folder) as latest:
+            latest.options["export"] = manifest.options["export"]
+            latest.save()
+    return settings
+
+
+@documents_options(ExportSettings)
+def export(
+    dataset: PathLike = DEFAULT_DATASET,
+    *,
+    to: PathLike,
+    only: str | None = None,
+    name: str | None = None,
+    license: str | None = None,
+    jobs: int | None = ExportSettings.jobs,
+) -> dict[str, int]:
+    """Write the samples as PNG folders for other tools, with a dataset card and Croissant metadata.
+
+    Left at None, `name` and `license` are as in the dataset's last export, and `only` as in the last to this folder.
+
+    Args:
+        dataset: A folder with samples, from `augment`.
+
+    Returns:
+        The number of pairs in each split that the folder holds.
+    """
+    given = ExportSettings.given(locals())
+    target = Path(str(ExportSettings.parse(given).to)).resolve()
+    manifest = Manifest.load(dataset)
     manifest.require_shards()
-    target, index = Path(str(settings.to)).resolve(), []
     with locked(target):
-        splits = _claim(target, manifest, settings.only)
-        missing = sum(
-            (len(pairs) - len(list((target / s / "images").glob("*.png")))) * pairs.size**2
-            for s, pairs in splits.items()
-        )
-        require_space(target, 3.5 * missing, ", or export one split with --only")
-        for split, pairs in splits.items():
-            chunks = [range(start, min(start + CHUNK, len(pairs))) for start in range(0, len(pairs), CHUNK)]
-            written = parallel_map(
-                functools.partial(_write_pairs, pairs=pairs, target=target), chunks, settings.jobs, threads=True
-            )
-            rows = [row for chunk in progress(written, split, len(chunks)) for row in chunk]
-            for folder in FOLDERS.keys() & rows[0].keys():
-                write_text(target / f"{split}_{folder}.flist", "".join(f"{target / row[folder]}\n" for row in rows))
-            index += rows
-        if re.search(r"[\s#]", str(target)):
-            log.warning(
-                "MuralNet and EdgeConnect cut .flist lines at a space or #. Give them the folders, or export elsewhere."
-            )
+        marker = _read_marker(target)
+        settings = _recall(manifest, marker, given)
+        splits = _claim(target, manifest, marker, settings.only)
+        needed = sum(_missing_bytes(pairs, target) for pairs in splits.values())
+        require_space(target, needed, ", or export one split with --only")
+        rows = [row for pairs in splits.values() for row in _write_split(pairs, target, settings.jobs)]
+        write_text(target / "index.jsonl", "".join(json.dumps(row) + "\n" for row in rows))
+
         counts = {split: len(pairs) for split, pairs in splits.items()}
-        write_text(target / "index.jsonl", "".join(json.dumps(row) + "\n" for row in index))
-        name = settings.name or manifest.folder.resolve().name
-        write_text(target / "README.md", dataset_card(manifest, name, settings.license, counts))
-        write_json(target / "croissant.json", croissant(name, settings.license, target / "index.jsonl"))
+        title = settings.name or manifest.folder.resolve().name
+        write_text(target / "README.md", dataset_card(manifest, title, settings.license, counts))
+        write_json(target / "croissant.json", croissant(title, settings.license, target / "index.jsonl"))
+    if re.search(r"[\s#]", str(target)):
+        log.warning("MuralNet and EdgeConnect cut .flist lines at a space or #. Give them the folders, or move them.")
     return counts

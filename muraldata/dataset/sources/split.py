@@ -1,145 +1,167 @@
 """Dividing sources among training, validation and test, a whole group at a time."""
 
-import csv
-import io
-import posixpath
-from collections import Counter, defaultdict
-from pathlib import Path
+from collections import Counter
 
-from muraldata.base.errors import MuralError
-from muraldata.base.files import existing_file
-from muraldata.base.messages import log
+from muraldata.base.messages import count, log
 from muraldata.base.seeds import key_of
 from muraldata.dataset.settings import DEFAULT_SIZE, BuildSettings
-from muraldata.dataset.sources.duplicates import Groups, join_overlapping
-from muraldata.dataset.sources.fingerprints import fingerprint_path, read_fingerprint
+from muraldata.dataset.sources.duplicates import update_groups
+from muraldata.dataset.sources.history import earlier_split, inherit_splits_by_overlap
+from muraldata.dataset.sources.split_file import OwnSplit
 from muraldata.dataset.storage.manifest import SPLITS, Manifest
-from muraldata.imaging.folders import folded, without_suffix
 
 HELD_OUT_SHARES = {"val": 100 / 1714, "test": 50 / 1714}  # the paper's 1564 : 100 : 50
-_SPELLINGS = {"train": "train", "training": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+NAMES_SHOWN = 5
+
+Group = list[str]
+Placed = list[tuple[Group, str]]  # groups, each with its split
 
 
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    try:
-        text = existing_file(path, "split file").read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise MuralError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
-    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text.count))
-    rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader if "".join(row).strip()]
-    header = [cell.lower() for cell in rows[0][1]] if rows else []
-    named = [k for k, title in enumerate(header) if title in ("split", "set", "subset")]
-    if named and _SPELLINGS.keys().isdisjoint(header):
-        columns = [k for k, title in enumerate(header) if title and k not in named][:1] + named[:1]
-        rows = [(number, [cells[k] for k in columns if k < len(cells)]) for number, cells in rows[1:]]
-    return [(number, list(filter(None, cells))) for number, cells in rows]
+def _counts(placed: Placed) -> Counter[str]:
+    return Counter(split for group, split in placed for _ in group)
 
 
-def read_split_file(path: Path, files: list[str]) -> dict[str, str]:
-    """File to split. A row names a picture, with or without its suffix, or a folder; the closest row wins."""
-    rows: dict[str, tuple[str, int]] = {}
-    for number, cells in _rows(path):
-        split = _SPELLINGS.get(cells[-1].lower()) if len(cells) == 2 else None
-        if split is None:
-            raise MuralError(
-                f"{path}, line {number}: expected a picture or folder, then train, val or test, not {cells}."
-            )
-        name = folded(posixpath.normpath(cells[0].replace("\\", "/")))
-        if rows.setdefault(name, (split, number))[0] != split:
-            raise MuralError(f"{path}, line {number}: {cells[0]} is already in {rows[name][0]} (line {rows[name][1]}).")
-    chosen, unused = {}, set(rows)
-    for file in files:
-        parts = folded(file).split("/")
-        names = [
-            folded(file),
-            folded(without_suffix(file)),
-            *("/".join(parts[:n]) for n in range(len(parts) - 1, 0, -1)),
-        ]
-        unused.difference_update(names)
-        if match := next((name for name in names if name in rows), None):
-            chosen[file] = rows[match][0]
-    if unused:
-        name = min(unused, key=lambda name: rows[name][1])
-        raise MuralError(f"{path}, line {rows[name][1]}: there is no picture or folder '{name}' among the photographs.")
-    if not chosen:
-        raise MuralError(f"{path} assigns no picture to a split.")
-    return chosen
-
-
-def _group(manifest: Manifest, group_by: str, jobs: int | None) -> None:
-    names = sorted(manifest.sources)
-    sources, groups = [manifest.sources[name] for name in names], Groups(len(names))
-    if group_by == "folder":
-        groups.join_equal(posixpath.dirname(name) or None for name in names)
-    if group_by != "none" and len(names) > 1:
-        groups.join_equal(source.image_sha256 for source in sources)
-        paths = [fingerprint_path(manifest.folder, source.image_sha256) for source in sources]
-        join_overlapping(groups, lambda index: read_fingerprint(paths[index]), len(names), jobs)
-    for index, source in enumerate(sources):
-        source.group = names[groups.of(index)]
-
-
-def _settle(members: list[str], wishes: dict[str, str]) -> str | None:
-    """The split of a group that already has members in one or more splits."""
-    present = [split for split in SPLITS if any(wishes.get(name) == split for name in members)]
-    if len(present) > 1:
+def _settle(group: Group, wishes: dict[str, str]) -> str | None:
+    """The split of a group whose members belong in one or more splits already. None if all are new."""
+    wished = [split for split in SPLITS if any(wishes.get(name) == split for name in group)]
+    if len(wished) > 1:
         # Models may have trained on part of the group, so only leaving the test set keeps that set clean.
         log.warning(
             "These pictures belong together but were in %s: %s. To keep the held-out sets clean, all are now in %s.",
-            " and ".join(present), ", ".join(f"{name} ({wishes.get(name, 'new')})" for name in members), present[0],
-        )  # fmt: skip
-    return present[0] if present else None
+            " and ".join(wished),
+            ", ".join(f"{name} ({wishes.get(name, 'new')})" for name in group),
+            wished[0],
+        )
+    return wished[0] if wished else None
 
 
-def _deal(new_groups: list[list[str]], counts: Counter[str], total: int) -> list[tuple[list[str], str]]:
-    """Fill validation and test up to their shares, in the given order. The rest is for training."""
-    dealt, left = [], list(new_groups)
+def deal(groups: list[Group], counts: Counter[str], total: int, shares: dict[str, float] = HELD_OUT_SHARES) -> Placed:
+    """Fill the held-out splits up to their shares, with groups in the given order. The rest is for training.
+
+    Args:
+        groups: Those that have no split yet.
+        counts: The pictures that each split holds already.
+        total: The pictures in all.
+        shares: The share of `total` that each held-out split should have. Each gets a group if there are enough.
+    """
+    placed: Placed = []
+    left = list(groups)
+    counts = counts.copy()
     if left and not counts["train"]:
-        dealt.append((left.pop(max(range(len(left)), key=lambda k: (len(left[k]), k))), "train"))
-    for split, share in HELD_OUT_SHARES.items():
-        room, rest = max(1, round(share * total)) - counts[split], list[list[str]]()
-        for position, members in enumerate(left):
-            spare_for_test = split == "val" and not counts["test"] and not rest and position == len(left) - 1
-            if len(members) <= room and not (spare_for_test and counts["val"]):
-                dealt.append((members, split))
-                room -= len(members)
-                counts[split] += len(members)
+        largest = max(reversed(range(len(left))), key=lambda index: len(left[index]))
+        placed.append((left.pop(largest), "train"))
+
+    for split, share in shares.items():
+        wanted = max(1, round(share * total))
+        test_is_waiting = split == "val" and "test" in shares and not counts["test"]
+        passed_over: list[Group] = []
+        for group in left:
+            is_the_last_one = group is left[-1] and not passed_over
+            keep_for_test = test_is_waiting and is_the_last_one and counts["val"] > 0
+            if counts[split] + len(group) <= wanted and not keep_for_test:
+                placed.append((group, split))
+                counts[split] += len(group)
             else:
-                rest.append(members)
-        if rest and not counts[split]:  # every group is larger than the share
-            dealt.append((rest.pop(min(range(len(rest)), key=lambda k: len(rest[k]))), split))
-        left = rest
-    return dealt + [(members, "train") for members in left]
+                passed_over.append(group)
+        if passed_over and not counts[split]:  # every group is larger than the share
+            smallest = min(range(len(passed_over)), key=lambda index: len(passed_over[index]))
+            placed.append((passed_over.pop(smallest), split))
+        left = passed_over
+    return placed + [(group, "train") for group in left]
 
 
-def split_sources(manifest: Manifest, settings: BuildSettings, own_split: dict[str, str] | None) -> None:
-    """Set each source's group and split. A source keeps its split, unless the seed or the user moves it."""
-    sources = manifest.sources
-    groups_key = key_of(settings.group_by, sorted((name, source.image_sha256) for name, source in sources.items()))
-    if manifest.keys.get("groups") != groups_key or not all(source.group for source in sources.values()):
-        _group(manifest, settings.group_by, settings.jobs)
-        manifest.keys["groups"] = groups_key
-    if own_split is not None:
-        wishes = {name: own_split[source.file] for name, source in sources.items() if source.file in own_split}
-    elif manifest.settings.get("split", {}).get("seed", settings.seed) != settings.seed:
+def _shuffled(groups: list[Group], manifest: Manifest, seed: int) -> list[Group]:
+    """In an order that depends on the seed and the pixels. Groups too small to give samples come last."""
+
+    def turn(group: Group) -> tuple[bool, str]:
+        sources = [manifest.sources[name] for name in group]
+        too_small = all(source.shorter_side < DEFAULT_SIZE for source in sources)
+        return too_small, key_of(seed, min(source.pixels_sha256 for source in sources))
+
+    return sorted(groups, key=turn)
+
+
+def _place_by_shares(manifest: Manifest, earlier: dict[str, str], seed: int) -> Placed:
+    settled: Placed = []
+    new = []
+    for group in manifest.groups():
+        if split := _settle(group, earlier):
+            settled.append((group, split))
+        else:
+            new.append(group)
+    return settled + deal(_shuffled(new, manifest, seed), _counts(settled), len(manifest.sources))
+
+
+def _with_validation(placed: Placed, manifest: Manifest, earlier: dict[str, str], seed: int) -> Placed:
+    """Take validation from training: what was in it before, then new pictures, and others only if it is empty."""
+    settled: Placed = []
+    new = []
+    for group, split in placed:
+        were_in = {earlier[name] for name in group if name in earlier}
+        if split == "train" and not were_in:
+            new.append(group)
+        elif split == "train" and were_in == {"val"}:
+            settled.append((group, "val"))
+        else:
+            settled.append((group, split))
+    if not new and not _counts(settled)["val"]:
+        new = [group for group, split in settled if split == "train"]
+        settled = [(group, split) for group, split in settled if split != "train"]
+    shares = {"val": HELD_OUT_SHARES["val"]}
+    return settled + deal(_shuffled(new, manifest, seed), _counts(settled), len(manifest.sources), shares)
+
+
+def _place_by_file(manifest: Manifest, earlier: dict[str, str], own: OwnSplit, seed: int) -> Placed:
+    wishes = {name: own.splits[source.file] for name, source in manifest.sources.items() if source.file in own.splits}
+    if not own.moves_known:
+        for name, split in earlier.items():
+            taken_from_training = split == "val" and not own.names_validation
+            wishes[name] = "train" if taken_from_training else split
+    placed = [(group, _settle(group, wishes) or "train") for group in manifest.groups()]
+    if not own.names_validation:
+        placed = _with_validation(placed, manifest, earlier, seed)
+
+    moved = [
+        f"{name} ({earlier[name]} to {split})"
+        for group, split in placed
+        for name in group
+        if earlier.get(name, split) != split
+    ]
+    if moved and own.moves_known:
+        shown = ", ".join(moved[:NAMES_SHOWN]) + (" and others" if len(moved) > NAMES_SHOWN else "")
+        log.warning(
+            "The split file moves %s: %s. Do not score older checkpoints on them.", count(len(moved), "picture"), shown
+        )
+    return placed
+
+
+def _earlier_splits(manifest: Manifest, settings: BuildSettings, own: OwnSplit | None) -> dict[str, str]:
+    """By name, the split that each picture had before, under whatever name."""
+    seed_has_changed = manifest.settings.get("split", {}).get("seed", settings.seed) != settings.seed
+    if seed_has_changed and own is None:
         log.warning("The seed has changed, so the sources are split afresh. Do not score older checkpoints on them.")
-        wishes, manifest.past_splits = {}, {}
+        manifest.past_splits = {}
+        for source in manifest.departed:
+            source.split = ""
+        return {}
+    if settings.group_by != "none":
+        inherit_splits_by_overlap(manifest, settings.jobs)
+    return {name: split for name, source in manifest.sources.items() if (split := earlier_split(manifest, source))}
+
+
+def split_sources(manifest: Manifest, settings: BuildSettings, own: OwnSplit | None) -> None:
+    """Set each source's group and split. A picture keeps its split, unless the seed or the user moves it."""
+    update_groups(manifest, settings.group_by, settings.jobs)
+    earlier = _earlier_splits(manifest, settings, own)
+    if own is None:
+        placed = _place_by_shares(manifest, earlier, settings.seed)
+        manifest.keys.pop("split_file", None)
     else:
-        wishes = {n: split for n, s in sources.items() if (split := s.split or manifest.past_splits.get(s.sha256))}
-
-    members_of = defaultdict(list)
-    for name, source in sorted(sources.items()):
-        members_of[source.group].append(name)
-    fates = [(members, _settle(members, wishes) or ("train" if own_split else None)) for members in members_of.values()]
-    settled = [(members, split) for members, split in fates if split]
-
-    def turn(members: list[str]) -> tuple[bool, str]:
-        too_small = all(min(sources[name].width, sources[name].height) < DEFAULT_SIZE for name in members)
-        return too_small, key_of(settings.seed, min(sources[name].sha256 for name in members))
-
-    counts = Counter(split for members, split in settled for _ in members)
-    new_groups = sorted((members for members, split in fates if not split), key=turn)
-    for members, split in settled + _deal(new_groups, counts, len(sources)):
-        for name in members:
-            sources[name].split = manifest.past_splits[sources[name].sha256] = split
+        placed = _place_by_file(manifest, earlier, own, settings.seed)
+        manifest.keys["split_file"] = own.key
+    for group, split in placed:
+        for name in group:
+            source = manifest.sources[name]
+            source.split = split
+            manifest.past_splits |= dict.fromkeys(source.hashes, split)
     manifest.settings["split"] = {"seed": settings.seed, "group_by": settings.group_by}

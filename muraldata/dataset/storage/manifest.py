@@ -2,45 +2,77 @@
 
 import json
 import shlex
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from muraldata.base.errors import MuralError
-from muraldata.base.files import PathLike, locked, write_json
+from muraldata.base.files import PathLike, locked, read_json, write_bytes, write_json
 from muraldata.base.seeds import key_of
+from muraldata.dataset.storage.identity import hash_pixels_in
+from muraldata.dataset.storage.migrations import migrate
 from muraldata.lines.settings import LineSettings
 
-FORMAT, FORMAT_VERSION = "muraldata-dataset", 1
+FORMAT = "muraldata-dataset"
+FORMAT_VERSION = 2
 FILE_NAME = "manifest.json"
+SPARE_FILE = f".spare/{FILE_NAME}"
+LOCATIONS_FILE = ".locations.json"
+FINGERPRINTS = ".fingerprints"
 SPLITS = ("train", "val", "test")
 LAYERS = ("images", "lines", "sketches")
+IDENTITY_DIGITS = 12
+_NOT_STORED = {"stored": False}
 
 
-@dataclass
+class DamagedManifest(MuralError):
+    """The manifest cannot be read, but build-lines can restore it."""
+
+
+@dataclass(kw_only=True)
 class Source:
+    """One photograph, and the files made from it."""
+
     file: str  # below RAW
-    sha256: str
+    sha256: str  # of that file
+    stamp: list[int] | None = None
     width: int
     height: int
-    image_sha256: str
-    drawn_with: str
-    sketched_with: list[float]
-    sketch_sha256: str
-    stamp: list[int] | None
+    pixels_sha256: str = ""  # format 1 has none
+    former_hashes: list[str] = field(default_factory=list)  # from before it was saved again or recompressed
+    image_sha256: str = ""  # of our PNG copy
+    drawn_with: str = ""
+    sketched_with: list[float] = field(default_factory=list)
+    sketch_sha256: str = ""
     edited: bool = False
     lines_sha256: str = ""  # as `augment` last saw the drawing
     lines_stamp: list[int] | None = None
     group: str = ""
-    split: str = ""
+    split: str = ""  # empty until build-lines has finished
+    unhashed_copy: Path | None = field(default=None, metadata=_NOT_STORED)  # where to get a missing `pixels_sha256`
+
+    def ensure_pixel_hash(self) -> None:
+        if self.unhashed_copy and not self.pixels_sha256:
+            self.pixels_sha256 = hash_pixels_in(self.unhashed_copy)
+        self.unhashed_copy = None
+
+    @property
+    def hashes(self) -> list[str]:
+        """Every hash that this picture has had, the most specific first."""
+        self.ensure_pixel_hash()
+        return [digest for digest in (self.sha256, self.pixels_sha256, *self.former_hashes) if digest]
 
     @property
     def identities(self) -> set[str]:
-        """Short hashes by which a checkpoint knows that it has seen this picture."""
-        return {self.sha256[:12], self.image_sha256[:12]}
+        """Short hashes, of the file and of the pixels, by which a checkpoint knows that it has seen this picture."""
+        return {digest[:IDENTITY_DIGITS] for digest in self.hashes}
+
+    @property
+    def shorter_side(self) -> int:
+        return min(self.width, self.height)
 
 
 @dataclass
@@ -54,53 +86,78 @@ class Shard:
 
 @dataclass
 class Manifest:
-    folder: Path
-    settings: dict[str, Any] = field(default_factory=dict)
+    folder: Path = field(metadata=_NOT_STORED)
+    settings: dict[str, Any] = field(default_factory=dict)  # what the files were made with
+    options: dict[str, dict[str, Any]] = field(default_factory=dict)  # by command: what its next run starts from
     versions: dict[str, dict[str, str]] = field(default_factory=dict)
     sources: dict[str, Source] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     too_small: list[str] = field(default_factory=list)
-    past_splits: dict[str, str] = field(default_factory=dict)  # by file hash: a returning photograph keeps its split
+    departed: list[Source] = field(default_factory=list)  # photographs that have left, and may return
+    past_splits: dict[str, str] = field(default_factory=dict)  # by any of `Source.hashes`
+    left_drawings: dict[str, str] = field(default_factory=dict)  # edited drawing: a hash of its departed picture
     keys: dict[str, str] = field(default_factory=dict)  # what each finished step was made from
     shards: list[Shard] = field(default_factory=list)
     masks: list[Shard] = field(default_factory=list)
+    # By option, where to look for its file. These paths show the user's folders, so they have a file of their own.
+    locations: dict[str, list[str]] = field(default_factory=dict, metadata=_NOT_STORED)
 
     @classmethod
-    def load(cls, folder: PathLike) -> "Manifest":
-        path = Path(folder) / FILE_NAME
-        if not path.is_file():
-            raise MuralError(
-                f"{folder} is not a dataset yet. Run: muraldata build-lines RAW {shlex.quote(str(folder))}"
-            )
+    def load(cls, folder: PathLike, file_name: str = FILE_NAME) -> "Manifest":
+        folder = Path(folder)
+        path = folder / file_name
         try:
-            stored = json.loads(path.read_bytes())
-            if stored.pop("format") != FORMAT:
-                raise ValueError("another format")
-            if (stored_version := stored.pop("format_version")) > FORMAT_VERSION:
-                raise MuralError(f"{folder} has format version {stored_version}, which needs a newer muraldata.")
-            stored["sources"] = {name: Source(**source) for name, source in stored["sources"].items()}
-            for kind in ("shards", "masks"):
-                stored[kind] = [Shard(**shard) for shard in stored[kind]]
-            manifest = cls(Path(folder), **stored)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise MuralError(f"{path} is damaged, or was not written by muraldata ({error}).") from None
-        for name in (*manifest.sources, *(shard.file for shard in manifest.shards + manifest.masks)):
+            manifest = cls._parse(json.loads(path.read_bytes()), folder)
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
+            raise _unreadable(folder) from None
+
+        for name in (*manifest.sources, *manifest.left_drawings, *(s.file for s in manifest.shards + manifest.masks)):
             if name.startswith(("/", "\\")) or ".." in name.replace("\\", "/").split("/"):
                 raise MuralError(f"{path} names a file outside the dataset: {name}")
+        for name, source in manifest.sources.items():
+            if not source.pixels_sha256:
+                source.unhashed_copy = manifest.path("images", name)
+        with suppress(FileNotFoundError, MuralError):  # a command that needs a lost location asks for it
+            manifest.locations |= read_json(folder / LOCATIONS_FILE, "")
         return manifest
 
+    @classmethod
+    def _parse(cls, stored: dict[str, Any], folder: Path) -> "Manifest":
+        if stored.pop("format") != FORMAT:
+            raise ValueError("another format")
+        version = stored.pop("format_version")
+        if version > FORMAT_VERSION:
+            raise MuralError(f"{folder} has format version {version}, which needs a newer muraldata.")
+        migrate(stored, version, folder)
+        stored["sources"] = {name: Source(**source) for name, source in stored["sources"].items()}
+        stored["departed"] = [Source(**source) for source in stored.get("departed", [])]
+        stored["shards"] = [Shard(**shard) for shard in stored["shards"]]
+        stored["masks"] = [Shard(**shard) for shard in stored["masks"]]
+        return cls(folder, **stored)
+
     def save(self) -> None:
-        stored = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "folder"}
-        stored["sources"] = {name: vars(source) for name, source in sorted(self.sources.items())}
-        stored |= {kind: [vars(shard) for shard in stored[kind]] for kind in ("shards", "masks")}
-        write_json(self.folder / FILE_NAME, {"format": FORMAT, "format_version": FORMAT_VERSION, **stored})
+        stored = {"format": FORMAT, "format_version": FORMAT_VERSION, **_stored_fields(self)}
+        stored["sources"] = {name: _stored_fields(source) for name, source in sorted(self.sources.items())}
+        for name in ("departed", "shards", "masks"):
+            stored[name] = [_stored_fields(record) for record in getattr(self, name)]
+        if self.locations:
+            write_json(self.folder / LOCATIONS_FILE, self.locations)
+        else:
+            (self.folder / LOCATIONS_FILE).unlink(missing_ok=True)
+        write_json(self.folder / FILE_NAME, stored)
+        write_bytes(self.folder / SPARE_FILE, (self.folder / FILE_NAME).read_bytes())
 
     def path(self, layer: str, name: str) -> Path:
         return layer_path(self.folder, layer, name)
 
     def shard_path(self, shard: Shard) -> Path:
         return self.folder / "shards" / shard.file
+
+    def locate(self, option: str) -> Path | None:
+        """The file or folder that a remembered option names, if it is still to be found."""
+        candidates = ((self.folder / place).resolve() for place in self.locations.get(option, []))
+        return next((path for path in candidates if path.exists()), None)
 
     def command(self, words: str) -> str:
         """A command line that works on this dataset; `{}` stands for its folder."""
@@ -112,21 +169,25 @@ class Manifest:
     def sample_counts(self) -> dict[str, int]:
         return {split: sum(shard.count for shard in self.shards if shard.part == split) for split in SPLITS}
 
-    def duplicate_groups(self) -> list[list[str]]:
-        sizes = Counter(source.group for source in self.sources.values())
-        groups: dict[str, list[str]] = {group: [] for group, size in sizes.most_common() if size > 1}
+    def groups(self) -> list[list[str]]:
+        """The names in each group: a distinct painting, or with `--group-by folder` a folder of them."""
+        members = defaultdict(list)
         for name, source in sorted(self.sources.items()):
-            groups.get(source.group, []).append(name)
-        return list(groups.values())
+            members[source.group].append(name)
+        return list(members.values())
+
+    def duplicate_groups(self) -> list[list[str]]:
+        """The groups of several pictures, largest first."""
+        return sorted((group for group in self.groups() if len(group) > 1), key=len, reverse=True)
 
     @property
     def line_settings(self) -> LineSettings:
-        return LineSettings.parse(self.settings["lines"])
+        stored = self.settings["lines"]
+        return LineSettings.parse(stored | {"weights": self.locate("weights") or stored["weights"]})
 
     def sources_key(self) -> str:
-        return key_of(
-            sorted((n, s.image_sha256, s.drawn_with, s.sketched_with, s.split) for n, s in self.sources.items())
-        )
+        made = [(name, s.image_sha256, s.drawn_with, s.sketched_with, s.split) for name, s in self.sources.items()]
+        return key_of(sorted(made))
 
     def require_sources(self) -> None:
         if self.keys.get("build") != self.sources_key():
@@ -140,21 +201,40 @@ class Manifest:
             raise MuralError(f"The sources or drawings in {self.folder} have changed. Run the augment command again.")
 
 
+def _stored_fields(record: Manifest | Source | Shard) -> dict[str, Any]:
+    return {entry.name: getattr(record, entry.name) for entry in fields(record) if entry.metadata.get("stored", True)}
+
+
+def _unreadable(folder: Path) -> MuralError:
+    path = folder / FILE_NAME
+    build = f"muraldata build-lines RAW {shlex.quote(str(folder))}"
+    if is_dataset(folder):
+        state = "empty or damaged" if path.exists() else "missing"
+        return DamagedManifest(f"{path} is {state}. To restore it, with the splits and edited drawings, run: {build}")
+    if path.exists():
+        return MuralError(f"{path} is empty, or was not written by muraldata. Delete it, or choose another folder.")
+    return MuralError(f"{folder} is not a dataset yet. Run: {build}")
+
+
 def layer_path(folder: Path, layer: str, name: str) -> Path:
     return folder / layer / f"{name}.png"
 
 
 def is_dataset(folder: Path) -> bool:
-    path = folder / FILE_NAME
-    if not path.is_file():
+    """True if muraldata made the folder, even if its manifest has since been damaged."""
+    if (folder / SPARE_FILE).is_file() or (folder / FINGERPRINTS).is_dir():
+        return True
+    if not (folder / FILE_NAME).is_file():
         return False
-    with path.open("rb") as file:
-        return FORMAT.encode() in file.read(100)
+    with (folder / FILE_NAME).open("rb") as file:
+        start = file.read(100)
+    return FORMAT.encode() in start or (not start and all((folder / layer).is_dir() for layer in LAYERS))
 
 
 @contextmanager
 def editing(folder: PathLike) -> Iterator[Manifest]:
-    if not is_dataset(Path(folder)):
-        Manifest.load(folder)  # says what is wrong, before the lock would create the folder
+    """The manifest of a dataset that no other command may change meanwhile."""
+    if not is_dataset(Path(folder)):  # say so before the lock would create the folder
+        raise _unreadable(Path(folder))
     with locked(Path(folder)):
         yield Manifest.load(folder)

@@ -16,11 +16,34 @@ from muraldata.dataset.storage.manifest import SPLITS, Manifest
 from muraldata.dataset.storage.shards import Sample, ShardReader
 from muraldata.masks.buckets import BUCKETS
 
+SYMMETRIES = 8  # of the square
+_FLIP_CODES = (None, -1, 0, 1)  # for cv2.flip: none, both axes, upside down, left to right
+
 
 @dataclass(frozen=True)
 class Pair(Sample):
-    mask: np.ndarray  # H x W bool
+    mask: np.ndarray  # (S, S) bool
     bucket: str
+
+
+def _chosen_buckets(buckets: Iterable[str] | None) -> list[str]:
+    if buckets is None:
+        return list(BUCKETS)
+    wanted = [buckets] if isinstance(buckets, str) else list(buckets)
+    reject_unknown(wanted, BUCKETS, "bucket")
+    if not wanted:
+        raise SettingError("Name at least one bucket.")
+    return [bucket for bucket in BUCKETS if bucket in wanted]
+
+
+def _reoriented(mask: np.ndarray, symmetry: int) -> np.ndarray:
+    transposed, flip = divmod(symmetry, len(_FLIP_CODES))
+    pixels: np.ndarray = mask.view(np.uint8)
+    if transposed:
+        pixels = cv2.transpose(pixels)
+    if (flip_code := _FLIP_CODES[flip]) is not None:
+        pixels = cv2.flip(pixels, flip_code)
+    return pixels.view(bool)
 
 
 class Pairs:
@@ -28,19 +51,18 @@ class Pairs:
 
     def __init__(self, manifest: Manifest, split: str, buckets: Iterable[str] | None = None) -> None:
         reject_unknown([split], SPLITS, "split")
-        wanted = list(BUCKETS) if buckets is None else [buckets] if isinstance(buckets, str) else list(buckets)
-        reject_unknown(wanted, BUCKETS, "bucket")
-        if not wanted:
-            raise SettingError("Name at least one bucket.")
+        self.buckets = _chosen_buckets(buckets)
         manifest.require_shards()
-        self.manifest, self.split = manifest, split
-        self.buckets = [bucket for bucket in BUCKETS if bucket in wanted]
+        self.manifest = manifest
+        self.split = split
         self.size: int = manifest.settings["augment"]["size"]
         self._shards = [shard for shard in manifest.shards if shard.part == split]
         self._starts = [0, *itertools.accumulate(shard.count for shard in self._shards)]
         self._readers = [ShardReader(manifest, shard) for shard in self._shards]
         self._banks = {shard.part: ShardReader(manifest, shard) for shard in manifest.masks}
-        self._pools = {b: np.flatnonzero(bank.columns["split"] == split.encode()) for b, bank in self._banks.items()}
+        self._mask_rows = {
+            bucket: np.flatnonzero(bank.columns["split"] == split.encode()) for bucket, bank in self._banks.items()
+        }
 
     def __len__(self) -> int:
         return self._starts[-1] * (1 if self.split == "train" else len(self.buckets))
@@ -55,20 +77,33 @@ class Pairs:
         return self._readers[shard].sample(index - self._starts[shard])
 
     def masks(self, bucket: str) -> Iterable[np.ndarray]:
-        return (self._banks[bucket].bits("mask", int(row)) for row in self._pools[bucket])
+        """Every mask that this split has in a bucket."""
+        return (self._banks[bucket].bits("mask", int(row)) for row in self._mask_rows[bucket])
+
+    def _mask(self, bucket: str, draw: int) -> np.ndarray:
+        rows = self._mask_rows[bucket]
+        return self._banks[bucket].bits("mask", int(rows[draw % len(rows)]))
+
+    def _training_pair(self, index: int, epoch: int) -> Pair:
+        sample = self.sample(index)
+        seed = self.manifest.settings["augment"]["seed"]
+        # One hash gives all three choices, which is quicker than seeding a generator for each item.
+        draw = int(key_of(seed, sample.source, sample.variant, epoch), 16)
+        draw, symmetry = divmod(draw, SYMMETRIES)
+        draw, bucket_index = divmod(draw, len(self.buckets))
+        bucket = self.buckets[bucket_index]
+        return Pair(**vars(sample), mask=_reoriented(self._mask(bucket, draw), symmetry), bucket=bucket)
+
+    def _held_out_pair(self, index: int) -> Pair:
+        crop, bucket_index = divmod(index, len(self.buckets))
+        sample = self.sample(crop)
+        # Drawn as in training, with no seed, epoch or symmetry. Published scores depend on this staying as it is.
+        draw = int(key_of(None, sample.source, sample.variant, None), 16) // SYMMETRIES
+        bucket = self.buckets[bucket_index]
+        return Pair(**vars(sample), mask=self._mask(bucket, draw), bucket=bucket)
 
     def pair(self, index: int, epoch: int = 0) -> Pair:
-        index = range(len(self))[index]
-        training = self.split == "train"
-        sample = self.sample(index if training else index // len(self.buckets))
-        seed = self.manifest.settings["augment"]["seed"] if training else None
-        draw = int(key_of(seed, sample.source, sample.variant, epoch if training else None), 16)
-        draw, turn = divmod(draw, 8)
-        draw, choice = divmod(draw, len(self.buckets)) if training else (draw, index % len(self.buckets))
-        bucket = self.buckets[choice]
-        pool = self._pools[bucket]
-        mask: np.ndarray = self._banks[bucket].bits("mask", int(pool[draw % len(pool)])).view(np.uint8)
-        if training:  # any of the eight symmetries of the square
-            mask = cv2.transpose(mask) if turn & 4 else mask
-            mask = cv2.flip(mask, turn % 4 - 2) if turn % 4 else mask
-        return Pair(**vars(sample), mask=mask.view(bool), bucket=bucket)
+        index = range(len(self))[index]  # counts a negative one from the end, and raises IndexError
+        if self.split == "train":
+            return self._training_pair(index, epoch)
+        return self._held_out_pair(index)

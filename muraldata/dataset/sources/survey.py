@@ -1,0 +1,130 @@
+"""What build-lines finds in the folder of photographs, and what of it is left to do."""
+
+import functools
+import os
+from pathlib import Path
+
+from muraldata.base.errors import MuralError
+from muraldata.base.files import sha256_of, stamp_of
+from muraldata.dataset.settings import BuildSettings
+from muraldata.dataset.sources.fingerprints import fingerprint_path, is_whole_fingerprint, small_grey
+from muraldata.dataset.sources.history import KnownPictures
+from muraldata.dataset.sources.layers import Job
+from muraldata.dataset.sources.names import name_sources
+from muraldata.dataset.storage.identity import ANY_SIZE, hash_pixels
+from muraldata.dataset.storage.manifest import LAYERS, Manifest, Source, is_dataset
+from muraldata.imaging.files import NotAPicture, PictureError, opened, read_image
+from muraldata.imaging.folders import Partners, list_files, looks_like_picture
+
+ADD_PICTURES = "Put JPEG, PNG, TIFF or WebP files in it."
+
+
+def check_folders(raw: Path, out: Path) -> None:
+    """Refuse to write where that would replace the photographs, or anyone else's files."""
+    if not raw.is_dir():
+        raise MuralError(f"{raw} is not a folder. Give the folder that holds the pictures.")
+    owned = [out.resolve() / name for name in (*LAYERS, "shards")]
+    if raw.resolve() == out.resolve() or any(raw.resolve().is_relative_to(folder) for folder in owned):
+        raise MuralError(f"Writing to {out} would change the photographs in {raw}. Choose another output folder.")
+    if is_dataset(out):
+        return
+    for folder in owned:
+        if folder.is_dir() and any(folder.iterdir()):
+            raise MuralError(
+                f"{out / folder.name} holds files that muraldata did not write. Choose another output folder."
+            )
+
+
+def list_raw_files(raw: Path, out: Path, settings: BuildSettings) -> list[str]:
+    """The files below `raw`, without those of any dataset or of the imported drawings."""
+    others = {Path(folder).resolve() for folder in (out, settings.lines) if folder}
+    files = list_files(raw, lambda folder: folder in others or is_dataset(folder))
+    if not files:
+        raise MuralError(f"{raw} holds no pictures. {ADD_PICTURES}")
+    return files
+
+
+def survey(raw: Path, files: list[str], manifest: Manifest, max_pixels: int) -> dict[str, int]:
+    """The pixel count of each usable file, from its header or the manifest. Notes the others as skipped or ignored."""
+    known = {source.file: source for source in manifest.sources.values()}
+    manifest.skipped = {}
+    manifest.ignored = []
+    pixels = {}
+    for file in files:
+        source = known.get(file)
+        if source and source.stamp == stamp_of(raw / file) and source.width * source.height <= max_pixels:
+            pixels[file] = source.width * source.height
+            continue
+        try:
+            with opened(raw / file, max_pixels) as image:
+                pixels[file] = image.width * image.height
+        except PictureError as error:
+            if isinstance(error, NotAPicture) and not looks_like_picture(file):
+                manifest.ignored.append(file)
+            else:
+                manifest.skipped[file] = error.cause
+    if not pixels:
+        causes = "".join(f"\n  {file}: {cause}" for file, cause in manifest.skipped.items())
+        raise MuralError(f"{raw} holds no readable pictures. {ADD_PICTURES}{causes}")
+    return pixels
+
+
+def require_same_collection(raw: Path, files: list[str], manifest: Manifest) -> None:
+    """Refuse photographs that share neither a name nor a picture with the dataset: the wrong folder, most likely."""
+    sources = manifest.sources.values()
+    if not sources or not {source.file for source in sources}.isdisjoint(files):
+        return
+    known = KnownPictures(manifest.folder, [*sources, *manifest.departed])
+    for file in files:
+        try:
+            image = read_image(raw / file, ANY_SIZE)
+        except PictureError:
+            continue
+        if known.matching(hash_pixels(image), image.shape[:2], functools.partial(small_grey, image)):
+            return
+    raise MuralError(f"{manifest.folder} was built from other photographs than {raw}. Choose another output folder.")
+
+
+def _if_unchanged(source: Source | None, file: str, path: Path) -> Source | None:
+    if source is None or source.file != file:
+        return None
+    stamp = stamp_of(path)
+    if source.stamp != stamp and source.sha256 != sha256_of(path):
+        return None
+    source.stamp = stamp
+    return source
+
+
+def plan_jobs(raw: Path, pixels: dict[str, int], manifest: Manifest, settings: BuildSettings) -> list[Job]:
+    """A job for each usable file. One that lacks its imported drawing is noted as skipped."""
+    drawings = Partners(Path(settings.lines).resolve(), "drawing") if settings.lines else None
+    drawing_key = "" if drawings else settings.drawing_key()
+    earlier_names = {source.file: name for name, source in manifest.sources.items()}
+    jobs = []
+    for file, name in name_sources(list(pixels), earlier_names).items():
+        try:
+            drawing = drawings.of(file) if drawings else None
+        except MuralError as error:
+            manifest.skipped[file] = str(error)
+            continue
+        job = Job(
+            name=name,
+            file=file,
+            path=raw / file,
+            pixels=pixels[file],
+            drawing=drawing,
+            drawn_with=sha256_of(drawing) if drawing else drawing_key,
+            known=_if_unchanged(manifest.sources.get(name), file, raw / file),
+        )
+        jobs.append(job)
+    return sorted(jobs, key=lambda job: job.name)
+
+
+def is_done(job: Job, out: Path, settings: BuildSettings) -> bool:
+    return (
+        job.known is not None
+        and job.known.drawn_with == job.drawn_with
+        and job.known.sketched_with == list(settings.canny)
+        and all(os.path.exists(f"{out}/{layer}/{job.name}.png") for layer in LAYERS)  # quicker than pathlib
+        and is_whole_fingerprint(fingerprint_path(out, job.known.image_sha256))
+    )
