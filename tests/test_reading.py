@@ -1,5 +1,6 @@
 """Pictures, drawings and masks as people really save them."""
 
+import cv2
 import numpy as np
 import pytest
 import pyvips
@@ -132,3 +133,83 @@ def test_palette_labels_are_holes(tmp_path):
 def test_a_photograph_is_not_taken_for_a_mask_or_a_drawing(tmp_path, read):
     with pytest.raises(MuralError, match="photograph"):
         read(save(tmp_path / "a.png", paint(5, 256, 256)[0]))
+
+
+LEFT = MASK & (np.arange(MASK.shape[1]) < 36)
+OUTLINE = MASK & ~cv2.erode(grey(MASK), np.ones((3, 3))).astype(bool)
+TWO_PAINTS = {
+    "a brush that overlaps itself": np.dstack([coloured(MASK, (255, 0, 0), 0), grey(LEFT, 222, grey(MASK, 102))]),
+    "two opacities": np.dstack([0 * PICTURE, grey(LEFT, 255, grey(MASK, 25))]),
+    "grey labels": grey(LEFT, 255, grey(MASK, 85)),
+    "pink beside red": coloured(LEFT, (255, 0, 0), coloured(MASK, (255, 174, 201), 255)),
+    "outlined labels": grey(OUTLINE, 255, grey(MASK, 1)),
+    "255 in 16 bits": MASK * np.uint16(255),
+    "labels 1 and 300": np.where(LEFT, 300, MASK).astype(np.uint16),
+}
+
+
+@pytest.mark.parametrize("name", TWO_PAINTS)
+def test_whatever_was_painted_is_a_hole(tmp_path, name):
+    assert np.array_equal(read_mask(save(tmp_path / "a.png", TWO_PAINTS[name]))[0], MASK)
+
+
+@pytest.mark.parametrize("name", ["grey labels", "pink beside red"])
+def test_two_paints_survive_jpeg(tmp_path, name):
+    holes = read_mask(save(tmp_path / "a.jpg", TWO_PAINTS[name], quality=85))[0]
+    assert np.count_nonzero(holes ^ MASK) < 0.03 * MASK.sum()
+
+
+def test_grey_strokes_on_white_are_holes_when_black_is_the_damage(tmp_path):
+    assert np.array_equal(read_mask(save(tmp_path / "a.png", ~TWO_PAINTS["grey labels"]), invert=True)[0], MASK)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_soft_edge_is_cut_at_half_its_own_paint(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    tones = np.zeros((96, 192), np.uint8)
+    expected = np.zeros(tones.shape, bool)
+    for x, tone in ((48, 255), (144, rng.integers(90, 200))):
+        disc = cv2.circle(np.zeros_like(tones), (x, 48), int(rng.integers(8, 40)), 255, cv2.FILLED, cv2.LINE_AA)
+        tones += np.rint(disc * (tone / 255)).astype(np.uint8)
+        expected |= disc > 127
+    holes = read_mask(save(tmp_path / "a.png", tones))[0]
+    assert np.count_nonzero(holes ^ expected) < 0.005 * expected.sum()
+
+
+STROKE = box_mask(PICTURE.shape, (40, 0, 2, 128))
+PALE_STROKES = {
+    "grey": grey(LINES, 0, grey(STROKE, 140, 255)),
+    "sky blue": coloured(LINES, 0, coloured(STROKE, (153, 217, 234), 255)),
+    "half opaque": np.dstack([0 * PICTURE, grey(LINES, 255, grey(STROKE, 110))]),
+}
+
+
+@pytest.mark.parametrize("name", PALE_STROKES)
+def test_a_pale_stroke_counts_right_up_to_the_black_ones(tmp_path, name):
+    assert np.array_equal(read_drawing(save(tmp_path / "a.png", PALE_STROKES[name])), LINES | STROKE)
+
+
+def test_a_faded_scan_under_a_drawing_gives_no_strokes(tmp_path):
+    faded = 255 - (255 - PICTURE) // 3
+    assert np.array_equal(read_drawing(save(tmp_path / "a.png", coloured(STROKE, 0, faded))), STROKE)
+
+
+@pytest.mark.parametrize("wall", [PICTURE // 3, 255 - (255 - PICTURE) // 3], ids=["dark", "pale"])
+def test_paint_on_a_dark_or_pale_photograph_is_not_a_mask(tmp_path, wall):
+    with pytest.raises(MuralError, match="photograph"):
+        read_mask(save(tmp_path / "a.png", coloured(MASK, (255, 0, 0), wall)))
+
+
+def test_paint_on_a_fragment_against_black_is_not_a_mask(tmp_path):
+    fragment = np.pad(coloured(MASK, 255, PICTURE), ((0, 96), (0, 64), (0, 0)))
+    with pytest.raises(MuralError, match="photograph"):
+        read_mask(save(tmp_path / "a.png", fragment))
+
+
+@needs_data
+def test_real_jpeg_masks_are_cut_at_half():
+    paths = sorted((DATA / "damaged/frescoes").glob("*mask*"))
+    assert len(paths) == 4
+    for path in paths:
+        dark = read_image(path)[..., 0] < 128
+        assert np.count_nonzero(read_mask(path, invert=True)[0] ^ dark) < 0.001 * dark.sum()

@@ -4,24 +4,31 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
 import pyvips
 
-from muraldata.base.errors import MuralError
+from muraldata.base.errors import MuralError, is_out_of_memory
 from muraldata.base.files import PathLike, write_bytes
-from muraldata.imaging.folders import MAX_PIXELS
+from muraldata.imaging import tiff
+from muraldata.imaging.colour import EXTRA_SAMPLES_FIELD, ProfileError, alpha_band, to_srgb
+from muraldata.imaging.folders import MAX_PIXELS, RAW_SUFFIXES
 
-_LOADERS = ("jpeg", "png", "tiff", "webp")
-ICC_OPTIONS = {"intent": "relative", "black_point_compensation": True}
+NO_PIXEL_LIMIT = 2**62
+_LOADERS = ("jpeg", "png", "webp")
+_LOAD_OPTIONS = {"fail_on": "error", "memory": True}
+_CAMERA_RAW = "it is a camera raw file; develop it to TIFF first"
+
 pyvips.cache_set_max(0)  # libvips would keep decoded pictures in memory
 
 
 class PictureError(MuralError):
     def __init__(self, path: PathLike, cause: str) -> None:
         super().__init__(path, cause)
-        self.path, self.cause = path, cause
+        self.path = path
+        self.cause = cause
 
     def __str__(self) -> str:
         return f"{self.path}: {self.cause}"
@@ -31,37 +38,72 @@ class NotAPicture(PictureError):
     pass
 
 
+def _damaged(path: PathLike, detail: str) -> PictureError:
+    return PictureError(path, f"truncated, damaged or of an unsupported kind ({detail})")
+
+
+def _source_of(file: BinaryIO) -> pyvips.Source:
+    file.seek(0)
+    return pyvips.Source.new_from_descriptor(file.fileno())
+
+
+def _load_tiff(file: BinaryIO, path: PathLike) -> pyvips.Image:
+    file.seek(0)
+    try:
+        tags = tiff.read_tags(file)
+    except ValueError as error:
+        raise _damaged(path, str(error)) from None
+    if tags.is_camera_raw:
+        raise PictureError(path, _CAMERA_RAW)
+    # Without `unlimited`, no strip or tag may exceed 50 MB.
+    image = pyvips.Image.tiffload_source(_source_of(file), unlimited=True, **_LOAD_OPTIONS).copy()
+    kinds = [*tags.extra_samples] + [tiff.UNSPECIFIED] * image.bands  # the tag may name too few
+    image.set_type(pyvips.GValue.array_int_type, EXTRA_SAMPLES_FIELD, kinds)
+    return image
+
+
+def _load(file: BinaryIO, path: PathLike) -> pyvips.Image:
+    signature = file.read(4)
+    if not signature:
+        raise NotAPicture(path, "the file is empty")
+    if Path(path).suffix.lower() in RAW_SUFFIXES:
+        raise PictureError(path, _CAMERA_RAW)
+    if signature in tiff.SIGNATURES:
+        return _load_tiff(file, path)
+    try:
+        image = pyvips.Image.new_from_source(_source_of(file), "", **_LOAD_OPTIONS)
+        if image.get("vips-loader").startswith(_LOADERS):
+            return image
+    except pyvips.Error as error:
+        if "unable to load from source" not in error.message:
+            raise
+    raise NotAPicture(path, "not a JPEG, PNG, TIFF or WebP picture")
+
+
 @contextmanager
 def opened(path: PathLike, max_pixels: int = MAX_PIXELS) -> Iterator[pyvips.Image]:
     """The upright picture in its own colour space and depth. Its pixels are decoded when first used."""
     try:
-        with open(path, "rb") as file:
-            source = pyvips.Source.new_from_descriptor(file.fileno())
-            try:
-                image = pyvips.Image.new_from_source(source, "", fail_on="error", memory=True)
-            except pyvips.Error as error:
-                if "unable to load from source" not in error.message:
-                    raise
-                image = None
-            if image is None or not image.get("vips-loader").startswith(_LOADERS):
-                empty = os.path.getsize(path) == 0
-                raise NotAPicture(path, "the file is empty" if empty else "not a JPEG, PNG, TIFF or WebP picture")
+        with open(path, "rb", buffering=0) as file:  # unbuffered, since libvips shares the file's position
+            image = _load(file, path)
             if image.width * image.height > max_pixels:
-                raise PictureError(
-                    path, f"{image.width} x {image.height} px is above the limit of {max_pixels:,} (--max-pixels)"
-                )
-            yield image.autorot()
+                size = size_text((image.height, image.width))
+                raise PictureError(path, f"{size} is above the limit of {max_pixels:,} (--max-pixels)")
+            yield image.autorot() if image.get_typeof("orientation") else image
     except pyvips.Error as error:
-        detail = (error.detail or error.message).strip().splitlines()[0]
-        raise PictureError(path, f"truncated, damaged or of an unsupported kind ({detail})") from None
+        if is_out_of_memory(error):
+            raise
+        raise _damaged(path, (error.detail or error.message).strip().splitlines()[0]) from None
+    except ProfileError as error:
+        raise PictureError(path, f"{error}; assign the right profile in an image editor, or remove it") from None
     except OSError as error:
-        if error.filename != os.fspath(path):
+        if error.filename is None or os.fspath(error.filename) != os.fspath(path):
             raise
         raise PictureError(path, (error.strerror or "cannot be read").lower()) from None
 
 
-def has_profile(image: pyvips.Image) -> bool:
-    return bool(image.get_typeof("icc-profile-data"))
+def is_tiff(image: pyvips.Image) -> bool:
+    return image.get("vips-loader").startswith("tiff")
 
 
 def pixels_of(image: pyvips.Image) -> np.ndarray:
@@ -69,23 +111,44 @@ def pixels_of(image: pyvips.Image) -> np.ndarray:
     return np.asarray(image.numpy()).reshape(image.height, image.width, image.bands)
 
 
-def to_srgb(image: pyvips.Image) -> pyvips.Image:
-    if image.interpretation == "cmyk" or (has_profile(image) and image.interpretation != "labq"):
-        image = image.icc_transform("srgb", embedded=True, depth=8, **ICC_OPTIONS)
-    image = image.colourspace("srgb")
-    if image.bands > 3:
-        image = image[:4].flatten(background=255)
-    return image.cast("uchar")
-
-
 def read_image(path: PathLike, max_pixels: int = MAX_PIXELS) -> np.ndarray:
-    """H x W x 3 uint8, upright, sRGB. Transparent parts are white; of several pages, the first is read."""
+    """Read a picture as every command does: upright, and converted to sRGB by its ICC profile.
+
+    Transparent parts become white. Extra channels that are not transparency are left out, and so are further pages.
+
+    Args:
+        path: A JPEG, PNG, TIFF or WebP file: grey, RGB, CMYK or Lab, of any depth.
+        max_pixels: A larger picture is refused before it is decoded.
+
+    Returns:
+        H x W x 3 uint8 RGB.
+
+    Raises:
+        MuralError: The file is missing, too large, damaged or camera raw, or its ICC profile is broken.
+    """
     with opened(path, max_pixels) as image:
         return pixels_of(to_srgb(image))
 
 
+def no_data_of(image: pyvips.Image) -> np.ndarray | None:
+    """H x W bool, True where the picture is more transparent than not. None if it is so nowhere."""
+    band = alpha_band(image)
+    if band is None:
+        return None
+    alpha = pixels_of(image[band])[..., 0]
+    no_data = alpha < alpha.max() / 2  # relative, since a layer may be translucent as a whole
+    return no_data if no_data.any() else None
+
+
+def read_no_data(path: PathLike, max_pixels: int = MAX_PIXELS) -> np.ndarray | None:
+    """The transparent area of a file, as `no_data_of` gives it. A file without alpha is not decoded."""
+    with opened(path, max_pixels) as image:
+        return no_data_of(image)
+
+
 def encode(rgb: np.ndarray, suffix: str = ".png", options: Iterable[int] = ()) -> bytes:
-    return cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), list(options))[1].tobytes()
+    _, encoded = cv2.imencode(suffix, cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), list(options))
+    return encoded.tobytes()
 
 
 def write_image(path: Path, rgb: np.ndarray) -> None:

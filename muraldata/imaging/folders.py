@@ -9,10 +9,11 @@ from pathlib import Path, PurePosixPath
 from muraldata.base.errors import MuralError
 
 MAX_PIXELS = 1_000_000_000
+RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".pef", ".3fr", ".iiq"})
 # A file with one of these suffixes is meant as a picture, so failing to read it is an error.
 PICTURE_SUFFIXES = frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif",
-    ".heic", ".heif", ".avif", ".jp2", ".jxl", ".psd", ".dng", ".cr2", ".cr3", ".nef", ".arw",
+    ".heic", ".heif", ".avif", ".jp2", ".jxl", ".psd", *RAW_SUFFIXES,
 })  # fmt: skip
 _CLUTTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"})
 
@@ -29,10 +30,12 @@ def list_files(folder: Path, leave_out: Callable[[Path], bool] = lambda _: False
     def unreadable(error: OSError) -> None:
         raise error
 
-    found, seen = [], set[Path]()
+    found = []
+    seen: set[Path] = set()  # links may lead in a circle
     for parent, folders, names in os.walk(folder, onerror=unreadable, followlinks=True):
         here = Path(parent)
-        if (real := here.resolve()) in seen or (seen and leave_out(real)):
+        real = here.resolve()
+        if real in seen or (here != folder and leave_out(real)):
             folders.clear()
             continue
         seen.add(real)
@@ -66,16 +69,21 @@ class Partners:
     """The files of a folder, looked up by the name of the picture that each belongs to."""
 
     def __init__(self, folder: Path, what: str) -> None:
-        self.folder, self.what = folder, what
+        self.folder = folder
+        self.what = what
         self.files = list_pictures(folder)
         self._by_name = defaultdict(list)
         for file in self.files:
             self._by_name[folded(without_suffix(file))].append(file)
 
-    def of(self, picture: str) -> Path:
-        """The partner of a.jpg is a.jpg.* if there is one, or else a.*."""
+    def candidates(self, picture: str) -> list[str]:
+        """For a.jpg, the files a.jpg.* if there are any, or else a.*, among which a.jpg itself wins."""
         files = self._by_name.get(folded(picture)) or self._by_name.get(folded(without_suffix(picture)), [])
-        files = [picture] if picture in files else files
+        return [picture] if picture in files else files
+
+    def of(self, picture: str) -> Path:
+        """The picture's one partner."""
+        files = self.candidates(picture)
         if not files:
             raise MuralError(f"no {self.what} named {without_suffix(picture)}.* in {self.folder}")
         if len(files) > 1:

@@ -1,5 +1,6 @@
 """Two-tone layers (drawings, sketches and masks) on disk and at other sizes."""
 
+import functools
 import io
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,52 +11,89 @@ from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from muraldata.base.files import PathLike, write_bytes
-from muraldata.imaging.files import opened, pixels_of, to_srgb
+from muraldata.imaging.colour import LAB_SPACES, alpha_band, colour_bands, to_srgb
+from muraldata.imaging.files import opened, pixels_of
 from muraldata.imaging.folders import MAX_PIXELS
 
 NOTE_KEY = "muraldata"
+BLACK_BELOW, WHITE_ABOVE = 64, 191
+RIDGE_WINDOW_PX = 5
+RIDGE_CONTRAST = 1.15  # a thin stroke's ridge has this much more ink than its surroundings
+HAIRLINE_COVERAGE = 50  # of 255, before shrinking: the least ink that is a stroke
+HALF_COVERAGE = 128
 
 
 @dataclass(frozen=True)
 class Layer:
-    values: np.ndarray  # H x W x (1 or 3) as stored, so that labels 0 and 1 stay apart at any depth
-    white: float
-    opaque: np.ndarray | None  # H x W bool, or None if nothing is transparent
+    """A mask or drawing file. Its tones are as stored, with no ICC profile applied, so that labels stay apart."""
+
+    darkest: np.ndarray  # H x W uint8: each pixel's darkest channel, which shows a coloured pen on white
+    brightest: np.ndarray  # its brightest channel, which shows one on black
+    alpha: np.ndarray | None  # H x W uint8, or None if nothing is transparent
     lossy: bool
     note: str  # what `write_bits` was given
 
-    def as_bytes(self) -> np.ndarray:
-        if self.values.dtype == np.uint8:
-            return self.values
-        return cv2.convertScaleAbs(self.values.astype(np.float32), alpha=255 / self.white).reshape(self.values.shape)
+    @property
+    def opaque(self) -> np.ndarray | None:
+        """Relative to the most opaque pixel, since a layer may be translucent as a whole."""
+        return None if self.alpha is None else self.alpha > self.alpha.max() // 2
 
-    def is_black_and_white_where_opaque(self) -> bool:
-        """True where the colours carry the marks and the transparency is only a margin."""
-        values = self.as_bytes()[self.opaque]
-        dark, light = (values.max(1) < 64).sum(), (values.min(1) > 191).sum()
-        return bool(min(dark, light) > 0.002 * len(values) and dark + light > 0.9 * len(values))
+    def has_transparent_margin(self) -> bool:
+        """True for a black-and-white picture whose tones carry the marks, though some of it is transparent."""
+        opaque = self.opaque
+        if opaque is None:
+            return False
+        area = np.count_nonzero(opaque)
+        black = np.count_nonzero(opaque & (self.brightest < BLACK_BELOW))
+        white = np.count_nonzero(opaque & (self.darkest > WHITE_ABOVE))
+        has_both = min(black, white) > 0.002 * area
+        has_little_else = black + white > 0.9 * area
+        return bool(has_both and has_little_else)
+
+
+def _as_bytes(values: np.ndarray) -> np.ndarray:
+    """Values of any depth as uint8. Small whole numbers, such as labels or 0 and 255 in 16 bits, are kept."""
+    if values.dtype == np.uint8:
+        return values
+    values = np.nan_to_num(values).clip(min=0)
+    peak = float(values.max())
+    if values.dtype.kind == "f":
+        return np.rint(values * (255 / max(peak, 1))).astype(np.uint8)
+    if peak <= 255:
+        return values.astype(np.uint8)
+    return np.ceil(values * np.float32(255 / max(peak, 65535))).clip(max=255).astype(np.uint8)  # 1 stays above 0
 
 
 def read_layer(path: PathLike, max_pixels: int = MAX_PIXELS) -> Layer:
     with opened(path, max_pixels) as image:
         lossy = image.get("vips-loader").startswith(("jpeg", "webp"))
-        note = next((image.get(field) for field in image.get_fields() if field.endswith("-" + NOTE_KEY)), "")
-        if image.interpretation in ("cmyk", "lab", "labq", "labs"):
+        notes = [image.get(field) for field in image.get_fields() if field.endswith("-" + NOTE_KEY)]
+        if image.interpretation in ("cmyk", *LAB_SPACES):
             image = to_srgb(image)
         pixels = pixels_of(image)
-    colours = 1 if pixels.shape[2] < 3 else 3
-    white = {"uint8": 255, "uint16": 65535}.get(pixels.dtype.name, max(1.0, float(pixels.max())))
-    opaque = None
-    if pixels.shape[2] > colours and pixels[..., colours].min() < (peak := pixels[..., colours].max()) / 2 + 1e-9:
-        opaque = pixels[..., colours] > peak / 2  # relative, since a layer may be half transparent as a whole
-    return Layer(np.ascontiguousarray(pixels[..., :colours]), white, opaque, lossy, note)
+        colours = _as_bytes(pixels[..., : colour_bands(image)])
+        band = alpha_band(image)
+
+    alpha = None if band is None else np.ascontiguousarray(_as_bytes(pixels[..., band]))
+    if alpha is not None and alpha.min() > alpha.max() // 2:
+        alpha = None
+    channels = np.moveaxis(colours, 2, 0)  # pairwise is many times faster than a reduction over the last axis
+    return Layer(
+        darkest=np.ascontiguousarray(functools.reduce(np.minimum, channels)),
+        brightest=np.ascontiguousarray(functools.reduce(np.maximum, channels)),
+        alpha=alpha,
+        lossy=lossy,
+        note=notes[0] if notes else "",
+    )
 
 
 def encode_bits(white: np.ndarray, note: str = "") -> bytes:
-    text, buffer = PngInfo(), io.BytesIO()
+    """A 1-bit PNG."""
+    text = PngInfo()
     if note:
         text.add_text(NOTE_KEY, note)
     image = Image.frombytes("1", white.shape[::-1], np.packbits(white, axis=1).tobytes())
+    buffer = io.BytesIO()
     image.save(buffer, "PNG", pnginfo=text, compress_level=1)
     return buffer.getvalue()
 
@@ -86,12 +124,16 @@ def strokes_from(coverage: np.ndarray, shrunk_by: float) -> np.ndarray:
 
     A plain threshold either breaks hairlines or fattens every other stroke.
     """
-    above_surroundings = cv2.convertScaleAbs(cv2.blur(coverage, (5, 5)), alpha=1.15, beta=0.49)  # rounded up
-    return coverage >= above_surroundings.clip(int(50 / max(shrunk_by, 1)) + 1, 128)
+    surroundings = cv2.blur(coverage, (RIDGE_WINDOW_PX, RIDGE_WINDOW_PX))
+    ridge_level = cv2.convertScaleAbs(surroundings, alpha=RIDGE_CONTRAST, beta=0.49)  # rounded up
+    faintest = int(HAIRLINE_COVERAGE / max(shrunk_by, 1)) + 1
+    return coverage >= ridge_level.clip(faintest, HALF_COVERAGE)
 
 
 def resized_strokes(lines: np.ndarray, height: int, width: int) -> np.ndarray:
     if lines.shape == (height, width):
         return lines
     coverage = resized(as_coverage(lines), height, width)
-    return strokes_from(coverage, lines.shape[0] / height) if height < lines.shape[0] else coverage > 127
+    if height < lines.shape[0]:
+        return strokes_from(coverage, shrunk_by=lines.shape[0] / height)
+    return coverage >= HALF_COVERAGE

@@ -7,11 +7,24 @@ import cv2
 import numpy as np
 
 from muraldata.base.files import PathLike
-from muraldata.imaging.files import PictureError
+from muraldata.imaging.files import NO_PIXEL_LIMIT, PictureError
 from muraldata.imaging.folders import MAX_PIXELS
 from muraldata.imaging.layers import Layer, read_layer, write_bits
+from muraldata.imaging.marks import above, painted
 
-MIN_CONTRAST = 40  # anything fainter is paper texture or JPEG noise
+MIN_CONTRAST = 40  # of 255: anything fainter is paper texture or JPEG noise
+MIN_OPACITY = 16  # of 255: anything fainter is what an eraser left
+DARK_PAPER_BELOW = 96
+SAMPLE_PX = 1024  # the paper is judged on about this many rows and columns
+UNEVENNESS_MARGIN = 6  # a stroke stands this many times farther from the paper than the paper's own tones do
+
+# What tells paper from a photograph.
+DARKEST_PAPER = 165
+BLANK_TOLERANCE = 24
+MIN_BLANK_SHARE = 0.45
+MAX_HIGHLIGHT_SHARE = 0.02
+WASH_PX = 7  # a tint this wide is not a stroke
+MAX_WASH_SHARE = 0.05
 
 
 def _digest(lines: np.ndarray) -> str:
@@ -20,41 +33,68 @@ def _digest(lines: np.ndarray) -> str:
 
 def _as_written(layer: Layer) -> np.ndarray | None:
     """The strokes, if the file still holds exactly those that `write_drawing` put in it."""
-    if not layer.note or layer.opaque is not None or layer.values.shape[2] != 1:
+    if not layer.note or layer.alpha is not None:
         return None
-    lines = layer.values[..., 0] == 0
-    return lines if layer.note == _digest(lines) and (lines | (layer.values[..., 0] == layer.white)).all() else None
+    lines = layer.brightest == 0
+    is_two_tone = (lines | (layer.darkest == 255)).all()
+    return lines if is_two_tone and layer.note == _digest(lines) else None
 
 
-def _is_paper_with_strokes(grey: np.ndarray, paper: float, ink: float) -> bool:
+def _dark_on_light(layer: Layer) -> np.ndarray:
+    """H x W uint8. Transparency becomes white, and a drawing on a dark ground is inverted."""
+    darkest, brightest = layer.darkest, layer.brightest
+    if (opaque := layer.opaque) is not None:
+        darkest = np.where(opaque, darkest, np.uint8(255))
+        brightest = np.where(opaque, brightest, np.uint8(255))
+    is_dark_ground = np.count_nonzero(darkest < DARK_PAPER_BELOW) > darkest.size / 2
+    return ~brightest if is_dark_ground else darkest
+
+
+def _is_paper_with_strokes(grey: np.ndarray, paper: int, ink: int) -> bool:
     tinted = (grey < paper - MIN_CONTRAST) & (grey > ink + MIN_CONTRAST / 2)
-    washes = cv2.erode(tinted.view(np.uint8), np.ones((7, 7), np.uint8))  # too wide to be strokes
-    blank = np.abs(grey - np.float32(paper)) < 24
-    return bool(paper > 165 and blank.mean() > 0.45 and (grey > paper + 40).mean() < 0.02 and washes.mean() < 0.05)
+    washes = cv2.erode(tinted.view(np.uint8), np.ones((WASH_PX, WASH_PX), np.uint8))
+    blank = np.abs(grey - np.float32(paper)) < BLANK_TOLERANCE
+    highlights = grey > paper + MIN_CONTRAST
+    return bool(
+        paper > DARKEST_PAPER
+        and blank.mean() > MIN_BLANK_SHARE
+        and highlights.mean() < MAX_HIGHLIGHT_SHARE
+        and washes.mean() < MAX_WASH_SHARE
+    )
+
+
+def _faintest_stroke(grey: np.ndarray, paper: int) -> int:
+    """The contrast that a stroke needs. Uneven paper, or a faded scan under the drawing, raises it."""
+    unevenness = np.percentile(grey, 95) - np.median(grey[grey > paper - MIN_CONTRAST])
+    return max(MIN_CONTRAST, int(UNEVENNESS_MARGIN * unevenness))
 
 
 def _strokes(layer: Layer, path: PathLike) -> np.ndarray:
-    values = layer.as_bytes()
-    if layer.opaque is not None:
-        if layer.opaque.mean() < 0.5 and not layer.is_black_and_white_where_opaque():
-            return layer.opaque
-        values = np.where(layer.opaque[..., None], values, np.uint8(255))
-    # The darkest channel shows a coloured pen on white, the brightest one on black.
-    grey = values.min(axis=2)
-    if cv2.countNonZero(cv2.compare(grey, 96, cv2.CMP_LT)) > grey.size / 2:  # type: ignore[call-overload]
-        grey = 255 - values.max(axis=2)
-    sample = grey[:: 1 + grey.shape[0] // 1024, :: 1 + grey.shape[1] // 1024]
-    paper, ink = float(np.median(sample)), float(grey.min())
-    if not _is_paper_with_strokes(sample, paper, ink):
+    if layer.alpha is not None:
+        strokes = painted(layer.alpha, MIN_OPACITY)
+        if strokes.mean() < 0.5 and not layer.has_transparent_margin():
+            return strokes
+
+    grey = _dark_on_light(layer)
+    sample = grey[:: 1 + grey.shape[0] // SAMPLE_PX, :: 1 + grey.shape[1] // SAMPLE_PX]
+    paper = int(np.median(sample))
+    ink = int(grey.min())
+    faintest = _faintest_stroke(sample, paper)
+    is_lost_in_paper = faintest > max(MIN_CONTRAST, paper - ink)
+    if is_lost_in_paper or not _is_paper_with_strokes(sample, paper, ink):
         raise PictureError(path, "it has no even, plain background, so it looks like a photograph and not a drawing")
-    return grey < min((paper + ink) / 2, paper - MIN_CONTRAST)
+    return painted(above(~grey, 255 - paper), faintest)
+
+
+def strokes_in(layer: Layer, path: PathLike) -> np.ndarray:
+    """As `read_drawing`, for a file that has been read."""
+    lines = _as_written(layer)
+    return _strokes(layer, path) if lines is None else lines
 
 
 def read_drawing(path: PathLike, max_pixels: int = MAX_PIXELS) -> np.ndarray:
     """H x W bool, True on strokes: dark on light, light on dark, or any colour on transparency."""
-    layer = read_layer(path, max_pixels)
-    lines = _as_written(layer)
-    return _strokes(layer, path) if lines is None else lines
+    return strokes_in(read_layer(path, max_pixels), path)
 
 
 def write_drawing(path: Path, lines: np.ndarray) -> None:
@@ -65,6 +105,6 @@ def write_drawing(path: Path, lines: np.ndarray) -> None:
 def is_edited(path: Path) -> bool:
     """True if there is a file that muraldata must not replace or delete."""
     try:
-        return path.exists() and _as_written(read_layer(path, max_pixels=2**62)) is None
+        return path.exists() and _as_written(read_layer(path, NO_PIXEL_LIMIT)) is None
     except PictureError:
         return True  # perhaps a painter's work in a format that we cannot read
