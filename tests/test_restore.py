@@ -1,23 +1,17 @@
 import hashlib
 import json
 
-import cv2
 import numpy as np
 import pytest
 import pyvips
-from helpers import CPU, DATA, box_mask, cli, contents, needs_data, save
+from helpers import DATA, box_mask, cli, contents, needs_data, save
 from PIL import Image
 
-from muraldata import paint, read_image, restore, train
+from muraldata import Restorer, paint, read_image, restore, train
 from muraldata.evaluation.metrics import psnr
 from muraldata.imaging.morphology import dilate
-from muraldata.imaging.tiles import extent
 from muraldata.lines.drawings import read_drawing
-from muraldata.masks.generate import flaking
 from muraldata.masks.read import read_mask
-from muraldata.models.checkpoints import Checkpoint
-from muraldata.restoration.filling import fill_holes
-from muraldata.restoration.windows import hole_depth, plan_windows
 
 PAINTING, LINES = paint(77, 150, 203)
 MASK = box_mask(PAINTING.shape, (50, 60, 36, 50), (0, 180, 20, 23))
@@ -133,7 +127,8 @@ def test_scanet_is_guided_by_a_sketch(built, case):
 def test_a_mistake_is_explained_and_nothing_is_written(case, mask, extra, message):
     save(case / "mask.png", mask.astype(bool))
     before = contents(case)
-    assert message in cli("restore", "scan.png", "--mask", "mask.png", "-o", "new.png", *extra, status=1)
+    output = [] if "-o" in extra else ["-o", "new.png"]
+    assert message in cli("restore", "scan.png", "--mask", "mask.png", *output, *extra, status=1)
     assert contents(case) == before
 
 
@@ -155,32 +150,6 @@ def test_folders_are_paired_by_name_and_strays_are_named(case):
     assert "no mask named b" in output and "c.png: no picture" in output and (case / "new/a.png").exists()
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_windows_cover_each_hole_once(seed):
-    mask = flaking(np.random.default_rng(seed), 900, 0.01 + 0.1 * seed)[: 601 + seed]
-    covered = np.zeros(mask.shape, int)
-    for tile in plan_windows(hole_depth(mask), mask.shape):
-        covered[tile.core] += 1
-        assert max(extent(tile.window)) <= 464
-    assert (covered[mask] == 1).all()
-
-
-def test_the_networks_work_follows_the_damage_and_not_the_scan():
-    masks = [box_mask((side, side), (100, 100, 30, 30), (800, 700, 20, 40)) for side in (1000, 4000)]
-    small, large = ([tile.window for tile in plan_windows(hole_depth(m), m.shape)] for m in masks)
-    assert small == large and sum(np.prod(extent(window)) for window in large) < 40_000
-
-
-def test_a_hole_larger_than_a_window_is_filled_without_seams():
-    ramp = np.linspace(0, 1, 800)[None, :, None]
-    wall = np.repeat((1 - ramp) * (150, 70, 50) + ramp * (180, 130, 90), 800, axis=0).round().astype(np.uint8)
-    mask = box_mask(wall.shape, (130, 130, 540, 540))
-    image = np.where(mask[..., None], np.uint8(255), wall)
-    fill_holes(Checkpoint.open(None).model(CPU), image, mask, np.zeros_like(mask), 1)
-    smooth = cv2.blur(image.astype(np.float32), (5, 5))
-    assert psnr(image, wall, mask) > 26 and max(np.abs(np.diff(smooth, axis=axis)).max() for axis in (0, 1)) < 1.5
-
-
 @needs_data
 def test_the_real_damaged_murals_restore(tmp_path):
     folder = DATA / "damaged/dunhuang"
@@ -190,3 +159,68 @@ def test_the_real_damaged_murals_restore(tmp_path):
         hole = read_mask(folder / "masks" / path.name)[0]
         published = read_image(folder / "published" / path.name)
         assert psnr(read_image(path), published, hole) > 17
+
+
+def test_a_stroke_that_overshoots_keeps_the_extracted_lines_unless_told_to_replace_them(case):
+    stroke = box_mask(PAINTING.shape, (66, 20, 2, 130))
+    save(case / "stroke.png", ~stroke)
+    command = ["restore", "scan.png", "--mask", "mask.png", "-o", "new.png"]
+    cli(*command)
+    extracted = read_drawing("new.lines.png")
+
+    assert "added to the lines" in cli(*command, "--lines", "stroke.png")
+    assert extracted.any() and np.array_equal(read_drawing("new.lines-used.png"), extracted | stroke)
+    assert "replaced the extracted" in cli(*command, "--lines", "stroke.png", "--lines-mode", "replace")
+    assert np.array_equal(read_drawing("new.lines-used.png"), stroke)
+    assert "Lines: none" in cli(*command, "--lines-mode", "none")
+    assert not read_drawing("new.lines-used.png").any()
+    cli(*command)
+    assert not (case / "new.lines-used.png").exists()
+
+    assert "needs a drawing" in cli(*command, "--lines-mode", "replace", status=2)
+    assert "would ignore" in cli(*command, "--lines", "stroke.png", "--lines-mode", "none", status=2)
+
+
+def test_repeated_masks_are_joined(case):
+    crack = box_mask(PAINTING.shape, (120, 10, 3, 90))
+    save(case / "crack.png", crack)
+    cli("restore", "scan.png", "--mask", "mask.png", "--mask", "crack.png", "-o", "new.png")
+    assert np.array_equal(read_mask("new.mask-used.png")[0], MASK | crack)
+    inputs = json.loads((case / "new.json").read_text())["inputs"]
+    assert [entry["file"] for entry in inputs.values()] == ["scan.png", "mask.png", "crack.png"]
+
+    for name, pixels in {"scans/a": DAMAGED, "scans/b": DAMAGED, "losses/a": MASK, "cracks/a": crack}.items():
+        save(case / f"{name}.png", pixels)
+    save(case / "cracks/b.png", crack)
+    assert not restore("scans", ["losses", "cracks"], "all", lines_mode="none").failed
+    assert np.array_equal(read_mask("all/a.mask-used.png")[0], MASK | crack)
+    assert np.array_equal(read_mask("all/b.mask-used.png")[0], crack)
+
+
+WALLS = {
+    "dark": PAINTING // 4,
+    "pale": 255 - (255 - PAINTING) // 4,
+    "black with highlights": (255 * (PAINTING / 255) ** 9).astype(np.uint8),
+    "overexposed": (PAINTING * 2.5).clip(0, 255).astype(np.uint8),
+}
+
+
+@pytest.mark.parametrize("wall", WALLS)
+@pytest.mark.parametrize("suffix", [".png", ".jpg"])
+def test_paint_on_a_flattened_copy_of_the_scan_is_neither_mask_nor_drawing(case, wall, suffix):
+    save(case / "scan.png", WALLS[wall])
+    flat = save(case / f"flat{suffix}", np.where(MASK[..., None], np.uint8([255, 0, 0]), WALLS[wall]), quality=92)
+    assert "photograph" in cli("restore", "scan.png", "--mask", flat, "--large-mask", "-o", "new.png", status=1)
+    output = cli("restore", "scan.png", "--mask", "mask.png", "--lines", flat, "-o", "new.png", status=1)
+    assert "photograph" in output and not (case / "new.png").exists()
+
+
+def test_a_cut_out_of_the_scan_is_not_its_own_mask(case):
+    save(case / "scan.png", np.dstack([PAINTING, np.uint8(255) * MASK]))
+    save(case / "copy.png", np.dstack([PAINTING, np.uint8(255) * MASK]))
+    assert "whole picture" in cli("restore", "scan.png", "--mask", "copy.png", "-o", "new.png", status=1)
+
+
+def test_the_file_holds_what_the_restorer_gives_for_arrays(case):
+    restore("scan.png", "mask.png", "new.png")
+    assert np.array_equal(read_image("new.png"), Restorer()(DAMAGED, MASK))

@@ -1,110 +1,143 @@
-"""A scan in its own depth and colour space, into which an sRGB fill is set without touching another pixel."""
+"""A scan in its own depth and colour space, into which a fill is set without touching another pixel.
 
+The model works on 8-bit RGB, in a working space that holds all of the scan's colours: an RGB or grey scan's own values,
+and Display P3 for CMYK. So only CMYK needs a profile that converts both ways.
+"""
+
+import dataclasses
+import math
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import pyvips
 
-from muraldata.base.errors import MuralError
-from muraldata.base.files import atomic
-from muraldata.base.messages import log
-from muraldata.imaging.files import ICC_OPTIONS, PictureError, has_profile, opened, pixels_of, to_srgb
+from muraldata.base.files import PathLike
+from muraldata.imaging import colour
+from muraldata.imaging.files import PictureError, no_data_of, opened, pixels_of
+from muraldata.imaging.folders import MAX_PIXELS
+from muraldata.imaging.sheets import fitted
+from muraldata.restoration.metadata import Metadata
 
-_COLOUR_BANDS = {"srgb": 3, "rgb16": 3, "b-w": 1, "grey16": 1, "cmyk": 4}
-_KEPT = ("icc-profile-data", "resolution-unit", "xmp-data", "iptc-data", "exif-data")
-_TIFF = {"compression": "deflate", "level": 1}
-_JPEG = {"Q": 97, "subsample_mode": "off"}
-SAVE_OPTIONS: dict[str, dict[str, Any]] = {
-    ".png": {"compression": 1, "filter": "up"},
-    ".tif": _TIFF,
-    ".tiff": _TIFF,
-    ".webp": {"lossless": True, "exact": True},
-    ".jpg": _JPEG,
-    ".jpeg": _JPEG,
-}
+CMYK_WORKING_PROFILE = "p3"
+DISPLAY_GAMMA = 2.2
+LINEAR_MID_GREY = 175  # half of white shows as 128 in sRGB, 146 in ProPhoto and 188 in linear light
+_BAND_FORMATS = {"uint8": "uchar", "uint16": "ushort", "float32": "float"}
+_ROW_PX = 1024  # libvips converts rectangles, so a list of colours is folded into rows
 
 
-def save_image(image: pyvips.Image, path: Path, **options: Any) -> None:
-    with atomic(path) as partial:
-        try:
-            image.write_to_file(partial, **SAVE_OPTIONS[path.suffix.lower()], **options)
-        except pyvips.Error as error:
-            raise MuralError(f"{path} could not be written: {error.detail.strip()}") from None
-
-
-@dataclass
+@dataclass(frozen=True)
 class Scan:
-    pixels: np.ndarray  # H x W x bands, upright
-    header: dict[str, Any]
-    metadata: dict[str, tuple[int, Any]]
+    path: Path
+    pixels: np.ndarray  # H x W x bands, upright, as stored
+    white: float
+    no_data: np.ndarray | None  # H x W bool, True where the scan is transparent
+    header: dict[str, Any]  # interpretation and resolution
+    metadata: Metadata
 
     @classmethod
-    def read(cls, path: Path, max_pixels: int) -> "Scan":
+    def read(cls, path: PathLike, max_pixels: int = MAX_PIXELS) -> "Scan":
         with opened(path, max_pixels) as image:
-            if image.format not in ("uchar", "ushort") or image.interpretation not in _COLOUR_BANDS:
+            if image.format not in _BAND_FORMATS.values() or image.interpretation in colour.LAB_SPACES:
                 raise PictureError(
                     path, f"{image.interpretation} in {image.format} cannot be restored; save it as 8- or 16-bit RGB"
                 )
-            header = {name: image.get(name) for name in ("interpretation", "xres", "yres")}
-            metadata = {name: (image.get_typeof(name), image.get(name)) for name in _KEPT if image.get_typeof(name)}
-            return cls(pixels_of(image), header, metadata)
+            colour.usable_profile(image)  # raises for a broken one
+            return cls(
+                path=Path(path),
+                pixels=pixels_of(image),
+                white=colour.white_level(image),
+                no_data=no_data_of(image),
+                header={name: image.get(name) for name in ("interpretation", "xres", "yres")},
+                metadata=Metadata.of(image, Path(path)),
+            )
 
-    def _image(self) -> pyvips.Image:
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pixels.shape[0], self.pixels.shape[1]
+
+    def as_image(self) -> pyvips.Image:
+        """A view of the pixels, with the scan's profile and metadata."""
         height, width, bands = self.pixels.shape
-        depth = "uchar" if self.pixels.dtype == np.uint8 else "ushort"
-        image = pyvips.Image.new_from_memory(self.pixels.data, width, height, bands, depth).copy(**self.header)
-        for name, (kind, value) in self.metadata.items():
-            image.set_type(kind, name, value)
-        image.set_type(pyvips.GValue.gint_type, "orientation", 1)  # or the kept EXIF would turn the result again
-        return image
+        band_format = _BAND_FORMATS[self.pixels.dtype.name]
+        image = pyvips.Image.new_from_memory(self.pixels.data, width, height, bands, band_format)
+        return self.metadata.attached_to(image.copy(**self.header))
 
     def srgb(self) -> np.ndarray:
-        return pixels_of(to_srgb(self._image()))
+        """H x W x 3 uint8, as `read_image` gives it: for showing, and for extracting lines."""
+        return pixels_of(colour.to_srgb(self.as_image(), self.white))
 
-    def require_fit(self, path: Path) -> None:
-        """Refuse a format that would have to convert the pixels."""
-        suffix, space, bands = path.suffix.lower(), self.header["interpretation"], self.pixels.shape[2]
-        fits = {
-            ".png": space != "cmyk" and bands <= _COLOUR_BANDS[space] + 1,
-            ".webp": space == "srgb" and bands <= 4 and max(self.pixels.shape) < 16384,
-        }.get(suffix, suffix.startswith(".tif") or (self.pixels.dtype == np.uint8 and bands == _COLOUR_BANDS[space]))
-        if not fits:
-            raise MuralError(
-                f"A {suffix} file cannot hold this {8 * self.pixels.itemsize}-bit {space} scan unchanged. Use .tif."
-            )
-        if SAVE_OPTIONS[suffix] is _JPEG:
-            log.warning("JPEG alters every pixel a little. Use .png or .tif to keep the intact parts exactly.")
+    def sampled(self, step: int) -> "Scan":
+        """Every `step`-th row and column."""
+        no_data = None if self.no_data is None else self.no_data[::step, ::step]
+        return dataclasses.replace(self, pixels=np.ascontiguousarray(self.pixels[::step, ::step]), no_data=no_data)
 
-    def set_fill(self, srgb: np.ndarray, mask: np.ndarray) -> None:
-        space = self.header["interpretation"]
-        colours = srgb[mask]
-        rows = np.resize(colours, (-(-len(colours) // 1024), 1024, 3))  # libvips wants a rectangle
-        fill = pyvips.Image.new_from_array(rows, interpretation="srgb")
+    def preview(self, side_px: int) -> np.ndarray:
+        """`srgb()`, scaled so that its longer side is `side_px`."""
+        factor = max(1, min(max(self.shape) // side_px, *self.shape))
+        small = self.as_image().shrink(factor, factor)
+        return fitted(pixels_of(colour.to_srgb(small, self.white)), side_px)
+
+    def working_rgb(self) -> np.ndarray:
+        """H x W x 3 uint8 in the working space, whatever the transparency: what the model fills."""
+        image = self.as_image()
+        if image.interpretation == "cmyk":
+            return pixels_of(colour.to_rgb(image, self.white, CMYK_WORKING_PROFILE))
+        values = image[: colour.colour_bands(image)]
+        if self._is_linear():
+            values = (values / self.white) ** (1 / DISPLAY_GAMMA) * 255 + 0.5
+        elif self.pixels.dtype != np.uint8:
+            values = values * (255 / self.white) + 0.5
+        values = values.cast("uchar")
+        return pixels_of(values.bandjoin([values, values]) if values.bands == 1 else values)
+
+    def with_fill(self, holes: np.ndarray, fill: np.ndarray) -> "Scan":
+        """A new scan whose `holes` are opaque and have the colours `fill` (N x 3 uint8, in the working space)."""
+        image = self.as_image()
+        pixels = self.pixels.copy()
+        values = self._as_cmyk(fill) if image.interpretation == "cmyk" else self._as_own_values(fill)
+        pixels[..., : colour.colour_bands(image)][holes] = values
+        if (band := colour.alpha_band(image)) is not None:
+            pixels[..., band][holes] = self.white
+        no_data = None if self.no_data is None else self.no_data & ~holes
+        return dataclasses.replace(self, pixels=pixels, no_data=no_data)
+
+    def _is_linear(self) -> bool:
+        """True if the values are proportional to light. At 8 bits, their shadows would be too dark and too coarse."""
+        if self.pixels.dtype == np.uint8:
+            return False
+        mid_grey = np.full((1, 1, self.pixels.shape[2]), self.white / 2, self.pixels.dtype)
+        shown = colour.to_rgb(dataclasses.replace(self, pixels=mid_grey).as_image(), self.white)
+        return bool(shown.avg() > LINEAR_MID_GREY)
+
+    def _as_own_values(self, fill: np.ndarray) -> np.ndarray:
+        if colour.colour_bands(self.as_image()) == 1:
+            fill = cv2.cvtColor(fill[:, None], cv2.COLOR_RGB2GRAY)  # (N, 1)
+        gamma = DISPLAY_GAMMA if self._is_linear() else 1
+        levels = self.white * np.linspace(0, 1, 256) ** gamma
+        if self.pixels.dtype.kind != "f":
+            levels = levels.round()
+        return levels.astype(self.pixels.dtype)[fill]
+
+    def _as_cmyk(self, fill: np.ndarray) -> np.ndarray:
+        rows = np.resize(fill, (math.ceil(len(fill) / _ROW_PX), _ROW_PX, 3))
+        image = pyvips.Image.new_from_array(rows, interpretation="srgb")
+        depth = 8 if self.pixels.dtype == np.uint8 else 16
         with tempfile.TemporaryDirectory() as folder:
-            if has_profile(self._image()) or space == "cmyk":
-                profile = Path(folder, "scan.icc")
-                profile.write_bytes(self.metadata.get("icc-profile-data", (0, b""))[1])
-                target = str(profile) if profile.stat().st_size else "cmyk"
-                fill = fill.icc_transform(target, input_profile="srgb", depth=8 * self.pixels.itemsize, **ICC_OPTIONS)
-                if _COLOUR_BANDS[space] == 1:
-                    fill = fill[0]
-            else:
-                fill = fill.colourspace("b-w") if _COLOUR_BANDS[space] == 1 else fill
-                fill = (fill * 257).cast("ushort") if self.pixels.dtype == np.uint16 else fill
-            converted = pixels_of(fill).reshape(-1, fill.bands)[: len(colours)]
-        bands = _COLOUR_BANDS[space]
-        self.pixels[..., :bands][mask] = converted
-        self.pixels[..., bands : bands + 1][mask] = np.iinfo(self.pixels.dtype).max  # opaque, if there is alpha
-
-    def write(self, path: Path) -> None:
-        large = {"bigtiff": True} if path.suffix.lower().startswith(".tif") and self.pixels.nbytes > 2**31 else {}
-        save_image(self._image(), path, **large)
-
-    def write_fill(self, path: Path, srgb: np.ndarray, mask: np.ndarray) -> None:
-        """The fill alone on transparency, in sRGB, at the scan's resolution."""
-        alpha = pyvips.Image.new_from_array(mask.view(np.uint8))
-        layer = alpha.ifthenelse(pyvips.Image.new_from_array(srgb).bandjoin(255), 0)
-        save_image(layer.copy(**self.header | {"interpretation": "srgb"}), path)
+            target = "cmyk"  # libvips' own profile
+            if profile := colour.usable_profile(self.as_image()):
+                target = str(Path(folder, "scan.icc"))
+                Path(target).write_bytes(profile)
+            try:
+                inks = image.icc_transform(
+                    target, input_profile=CMYK_WORKING_PROFILE, depth=depth, **colour.ICC_OPTIONS
+                )
+            except pyvips.Error:
+                cause = "its ICC profile cannot convert colours to CMYK; convert the scan to RGB"
+                raise PictureError(self.path, cause) from None
+            if self.pixels.dtype.kind == "f":
+                inks = inks * (self.white / colour.WHITE["ushort"])
+            return pixels_of(inks).reshape(-1, 4)[: len(fill)]

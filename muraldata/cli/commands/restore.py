@@ -11,14 +11,16 @@ from muraldata.restoration.settings import RestoreSettings
 @command_named("restore")
 @click.argument("image")
 @click.option(
-    "--mask", required=True, metavar="MASK", help="White, or any strokes on transparency, where the damage is."
+    "--mask",
+    required=True,
+    multiple=True,
+    metavar="MASK",
+    help="The damage, painted on black or on transparency. Repeat it to join several.",
 )
-@click.option(
-    "--lines", metavar="LINES", help="A painter's drawing: all of the picture, or only strokes inside the holes."
-)
+@click.option("--lines", metavar="LINES", help="A painter's drawing: all of the picture, or only the missing strokes.")
 @click.option("-o", "--output", required=True, metavar="OUTPUT", help="A .png or .tif file, or a folder.")
 @options_from(RestoreSettings)
-def command(image: str, mask: str, lines: str | None, output: str, **options: Any) -> None:
+def command(image: str, mask: tuple[str, ...], lines: str | None, output: str, **options: Any) -> None:
     """Fill the damaged parts of a scan, and change nothing else.
 
     IMAGE, MASK and LINES are files, or folders paired by name. Beside the result go the mask,
@@ -27,6 +29,6 @@ def command(image: str, mask: str, lines: str | None, output: str, **options: An
     result = muraldata.restore(image, mask, output, lines=lines, **options)
     number = len(result.outputs)
     made = f"Wrote {result.outputs[0]}." if number == 1 else f"Wrote {count(number, 'picture')} in {output}."
-    if result.outputs and not lines:
+    if result.outputs and not lines and options.get("lines_mode") != "none":
         made += "\nNext: complete the .lines.png drawing inside the holes, and run again with --lines."
     finish(made, failed=result.failed)

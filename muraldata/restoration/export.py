@@ -1,0 +1,73 @@
+"""From a scan and its damage to the files of a result. `restore` is `fill_scan`, then `export`."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from muraldata.base.files import write_json
+from muraldata.base.parallel import parallel_map
+from muraldata.imaging.files import write_image
+from muraldata.imaging.layers import write_bits
+from muraldata.imaging.sheets import sheet
+from muraldata.lines.drawings import write_drawing
+from muraldata.restoration.cases import Case
+from muraldata.restoration.damage import Damage
+from muraldata.restoration.no_data import cover_no_data, unknown_pixels
+from muraldata.restoration.protection import Protection
+from muraldata.restoration.record import make_record
+from muraldata.restoration.saving import require_fit, write_fill, write_scan
+from muraldata.restoration.scan import Scan
+from muraldata.restoration.settings import RestoreSettings
+
+if TYPE_CHECKING:
+    from muraldata.restoration.restorer import Restorer
+
+SHEET_PX = 900
+
+
+@dataclass(frozen=True)
+class Restoration:
+    before: Scan
+    after: Scan
+    damage: Damage
+    guide: np.ndarray  # H x W bool: the lines that the model was shown
+
+
+def fill_scan(restorer: "Restorer", scan: Scan, damage: Damage, lines_mode: str = "add") -> Restoration:
+    """Restore in memory. Neither the scan nor the damage is changed."""
+    holes = damage.holes
+    unknown = unknown_pixels(holes, scan.no_data)
+
+    image = cover_no_data(scan.srgb(), holes, scan.no_data)
+    guide = restorer.guide(image, unknown, damage.drawing, lines_mode=lines_mode)
+    del image  # 300 MB at 100 megapixels
+
+    image = cover_no_data(scan.working_rgb(), holes, scan.no_data)
+    fill = restorer(image, unknown, guide, lines_mode="replace")[holes]  # (N, 3)
+    del image
+    return Restoration(scan, scan.with_fill(holes, fill), damage, guide)
+
+
+def _before_and_after(restoration: Restoration) -> np.ndarray:
+    row = [restoration.before.preview(SHEET_PX), restoration.damage.holes, restoration.after.preview(SHEET_PX)]
+    return sheet([row], ["before", "filled in", "after"], SHEET_PX)
+
+
+def export(
+    restoration: Restoration, case: Case, restorer: "Restorer", settings: RestoreSettings, protection: Protection
+) -> None:
+    """Write the result, its side files and its record, in place of any that `protection` lets go."""
+    require_fit(restoration.after, case.output)
+    holes = restoration.damage.holes
+    with protection.staged(case) as stage:
+        files = {name: stage / path.name for name, path in case.outputs.items()}
+        writers = [
+            lambda: write_scan(restoration.after, files["result"]),
+            lambda: write_fill(restoration.after, holes, files["fill"]),
+            lambda: write_bits(files["mask"], holes),
+            lambda: write_drawing(files["lines"], restoration.guide),
+            lambda: write_image(files["sheet"], _before_and_after(restoration)),
+        ]
+        list(parallel_map(lambda write: write(), writers, settings.jobs, threads=True))
+        write_json(stage / case.record.name, make_record(case, files, restoration.damage, restorer, settings))

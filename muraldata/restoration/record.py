@@ -1,0 +1,72 @@
+"""The JSON record beside a result, which tells the invented from the original."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from muraldata.base.files import sha256_of
+from muraldata.base.versions import library_versions
+from muraldata.restoration.cases import Case
+from muraldata.restoration.damage import Damage
+from muraldata.restoration.settings import RestoreSettings
+
+if TYPE_CHECKING:
+    from muraldata.restoration.restorer import Restorer
+
+NOTE = "The pixels that are white in the mask were invented by a model. They are not evidence of the original."
+RECORDED_SETTINGS = ("invert", "dilate", "large_mask", "lines_mode")
+
+
+@dataclass(frozen=True)
+class Claims:
+    result: str  # the file name of the result that a record describes
+    hashes: set[str]  # of all the files written with it
+
+
+def claims_of(record: Path) -> Claims | None:
+    """None if there is no such file, or if it is not a record."""
+    try:
+        outputs = json.loads(record.read_bytes())["outputs"]
+        return Claims(str(outputs["result"]["file"]), {entry["sha256"] for entry in outputs.values()})
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return None
+
+
+def guide_origin(has_drawing: bool, lines_mode: str) -> str:
+    """Where the lines that the model was shown came from."""
+    if lines_mode == "none":
+        return "none"
+    if lines_mode == "replace":
+        return "the drawing, which replaced the extracted lines"
+    if has_drawing:
+        return "the drawing, added to the lines extracted from the intact parts"
+    return "extracted from the intact parts"
+
+
+def _hashed(path: Path) -> dict[str, Any]:
+    return {"file": path.name, "sha256": sha256_of(path)}
+
+
+def make_record(
+    case: Case, written: Mapping[str, Path], damage: Damage, restorer: "Restorer", settings: RestoreSettings
+) -> dict[str, Any]:
+    return {
+        "note": NOTE,
+        "made": datetime.now(UTC).isoformat(timespec="seconds"),
+        "inputs": {name: _hashed(path) for name, path in case.inputs.items()},
+        "outputs": {name: _hashed(path) for name, path in written.items()},
+        "checkpoint": _hashed(restorer.checkpoint.path) | restorer.checkpoint.description(),
+        "settings": {name: getattr(settings, name) for name in RECORDED_SETTINGS},
+        "mask": {"read_as": damage.read_as, "filled_pixels": int(np.count_nonzero(damage.holes))},
+        "guide": {
+            "kind": restorer.model.guide,
+            "origin": guide_origin(case.lines is not None, case.lines_mode),
+            "settings": restorer.line_settings.as_dict(),
+        },
+        "versions": library_versions("torch", "pyvips-binary"),
+    }
