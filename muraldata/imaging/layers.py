@@ -16,7 +16,10 @@ from muraldata.imaging.files import opened, pixels_of
 from muraldata.imaging.folders import MAX_PIXELS
 
 NOTE_KEY = "muraldata"
-BLACK_BELOW, WHITE_ABOVE = 64, 191
+BLACK_BELOW = 64
+WHITE_ABOVE = 191
+MIN_TONE_SHARE = 0.002  # a black-and-white picture has at least this much of each
+MIN_TWO_TONE_SHARE = 0.9  # and this much of the two together
 RIDGE_WINDOW_PX = 5
 RIDGE_CONTRAST = 1.15  # a thin stroke's ridge has this much more ink than its surroundings
 HAIRLINE_COVERAGE = 50  # of 255, before shrinking: the least ink that is a stroke
@@ -46,8 +49,8 @@ class Layer:
         area = np.count_nonzero(opaque)
         black = np.count_nonzero(opaque & (self.brightest < BLACK_BELOW))
         white = np.count_nonzero(opaque & (self.darkest > WHITE_ABOVE))
-        has_both = min(black, white) > 0.002 * area
-        has_little_else = black + white > 0.9 * area
+        has_both = min(black, white) > MIN_TONE_SHARE * area
+        has_little_else = black + white > MIN_TWO_TONE_SHARE * area
         return bool(has_both and has_little_else)
 
 

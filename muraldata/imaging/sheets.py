@@ -7,8 +7,12 @@ from PIL import Image, ImageDraw, ImageFont
 
 from muraldata.imaging.layers import as_coverage, resized
 
-GAP_PX, HEADING_PX = 6, 28
+GAP_PX = 6
+HEADING_PX = 28
+FONT_PX = 15
+TEXT_TOP_PX = 5
 PAPER = (238, 234, 226)
+INK = (40, 32, 28)
 
 
 def with_holes(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
@@ -27,11 +31,13 @@ def sheet(rows: Sequence[Sequence[np.ndarray]], headings: Sequence[str], cell_px
     """Each picture is RGB, grey or bool (True is white), and is scaled to fit a square of `cell_px`."""
     cells = [[Image.fromarray(fitted(picture, cell_px)) for picture in row] for row in rows]
     pitch = max(cell.width for row in cells for cell in row) + GAP_PX
-    tops = HEADING_PX + np.cumsum([0] + [max(cell.height for cell in row) + GAP_PX for row in cells])
+    row_heights = [max(cell.height for cell in row) + GAP_PX for row in cells]
+    tops = HEADING_PX + np.cumsum([0, *row_heights])
     page = Image.new("RGB", (GAP_PX + pitch * len(headings), int(tops[-1])), PAPER)
-    pen, font = ImageDraw.Draw(page), ImageFont.load_default(15)
+    pen = ImageDraw.Draw(page)
+    font = ImageFont.load_default(FONT_PX)
     for column, heading in enumerate(headings):
-        pen.text((GAP_PX + column * pitch, 5), heading, fill=(40, 32, 28), font=font)
+        pen.text((GAP_PX + column * pitch, TEXT_TOP_PX), heading, fill=INK, font=font)
     for top, row in zip(tops, cells, strict=False):
         for column, cell in enumerate(row):
             page.paste(cell, (GAP_PX + column * pitch, int(top)))

@@ -1,9 +1,11 @@
 """Overlapping tiles, of which only the middle is kept."""
 
+import itertools
 import math
 from dataclasses import dataclass
 
-Box = tuple[slice, slice]
+Box = tuple[slice, slice]  # rows, columns
+STRIDE_PX = 16  # every tile starts at a multiple, so that it meets the networks' strides in the same phase
 
 
 @dataclass(frozen=True)
@@ -17,16 +19,19 @@ class Tile:
 
 
 def relative(inner: Box, outer: Box) -> Box:
-    rows, columns = (slice(i.start - o.start, i.stop - o.start) for i, o in zip(inner, outer, strict=True))
-    return rows, columns
+    """`inner`, counted from the corner of `outer`."""
+    rows, columns = inner
+    top, left = outer[0].start, outer[1].start
+    return slice(rows.start - top, rows.stop - top), slice(columns.start - left, columns.stop - left)
 
 
 def grown(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
-    rows, columns = (
-        slice(max(0, span.start - margin), min(side, span.stop + margin))
-        for span, side in zip(box, shape, strict=False)
+    """`box` with a margin, as far as the picture reaches."""
+    rows, columns = box
+    return (
+        slice(max(0, rows.start - margin), min(shape[0], rows.stop + margin)),
+        slice(max(0, columns.start - margin), min(shape[1], columns.stop + margin)),
     )
-    return rows, columns
 
 
 def extent(box: Box) -> tuple[int, int]:
@@ -35,10 +40,10 @@ def extent(box: Box) -> tuple[int, int]:
 
 def _spans(length: int, window_px: int, margin_px: int) -> list[slice]:
     parts = 1 if length <= window_px else math.ceil(length / (window_px - 2 * margin_px))
-    step = 16 * math.ceil(length / parts / 16)  # so that every tile meets the networks' strides in the same phase
+    step = STRIDE_PX * math.ceil(length / parts / STRIDE_PX)
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
 def tiles(shape: tuple[int, ...], window_px: int, margin_px: int) -> list[Tile]:
-    rows, columns = (_spans(side, window_px, margin_px) for side in shape[:2])
-    return [Tile((r, c), grown((r, c), margin_px, shape)) for r in rows for c in columns]
+    cores = itertools.product(_spans(shape[0], window_px, margin_px), _spans(shape[1], window_px, margin_px))
+    return [Tile(core, window=grown(core, margin_px, shape)) for core in cores]

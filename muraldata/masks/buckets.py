@@ -11,4 +11,7 @@ BUCKETS = {
 
 
 def bucket_of(hole_share: float) -> str | None:
-    return next((name for name, (low, high) in BUCKETS.items() if low < hole_share <= high), None)
+    for name, (low, high) in BUCKETS.items():
+        if low < hole_share <= high:
+            return name
+    return None

@@ -23,7 +23,8 @@ PAINT_SPREAD = 8  # of 255: how far compression scatters the tone of a paint
 PAINT_SHARE = 0.5  # of the pixels inside paler marks: so many of one tone are a paint
 NEGLIGIBLE_SHARE = 0.001  # of the picture
 
-TIE_BREAK_WEIGHT, TIE_BREAK_SIGMA_PX = 0.01, 2
+TIE_BREAK_WEIGHT = 0.01
+TIE_BREAK_SIGMA_PX = 2
 
 
 def _above_background(tones: np.ndarray) -> np.ndarray:
@@ -32,8 +33,8 @@ def _above_background(tones: np.ndarray) -> np.ndarray:
     used = np.flatnonzero(counts)
     if len(used) == 1 and used[0] > WHITE_ABOVE:  # all paint
         return tones
-    dark = used[used <= used[0] + (used[-1] - used[0]) // 4]
-    common = dark[counts[dark] >= BACKGROUND_SHARE * tones.size]
+    darkest_quarter = used[used <= used[0] + (used[-1] - used[0]) // 4]
+    common = darkest_quarter[counts[darkest_quarter] >= BACKGROUND_SHARE * tones.size]
     return above(tones, int(common[0] if len(common) else used[0]))
 
 
@@ -74,8 +75,14 @@ def _is_on_white(layer: Layer) -> bool:
     return bool(np.count_nonzero(layer.darkest > WHITE_ABOVE) > np.count_nonzero(layer.brightest < BLACK_BELOW))
 
 
+def _is_flattened(layer: Layer) -> bool:
+    """True for a black-and-white mask that is transparent only at its margin."""
+    opaque = layer.opaque
+    return opaque is not None and bool(opaque.mean() > 0.5) and layer.has_transparent_margin()
+
+
 def _holes(layer: Layer, invert: bool, path: PathLike) -> tuple[np.ndarray, str]:
-    if layer.alpha is not None and not (layer.has_transparent_margin() and np.median(layer.alpha) > 0):
+    if layer.alpha is not None and not _is_flattened(layer):
         marks = painted(_above_background(layer.alpha))
         return marks ^ invert, "strokes on transparency"
 
