@@ -5,16 +5,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pyvips
-import torch
-from measuring import call, command, fresh, row
+from measuring import command, fresh, row
 
 import muraldata
-from muraldata.base.devices import map_on_cores
 from muraldata.imaging.layers import write_bits
-from muraldata.imaging.tiles import tiles
 from muraldata.masks.generate import losses
-from muraldata.models.checkpoints import Checkpoint
-from muraldata.restoration.filling import fill_holes
 
 
 def _scan(height: int, width: int) -> np.ndarray:
@@ -48,13 +43,3 @@ def scans(work: Path, device: str) -> None:
             f"{side**2 // 10**6} MP, {bits} bits, 2 % damage",
             command("restore", *files, "--device", device),
         )
-
-    image, mask, model = (
-        _scan(5000, 5000),
-        _scattered_damage(5000, 0.02),
-        Checkpoint.open(None).model(torch.device(device)),
-    )
-    guide, windows = np.zeros_like(mask), [tile.window for tile in tiles(mask.shape, 512, 32)]
-    every_tile = map_on_cores(lambda box: model.inpaint([image[box]], [mask[box]], [guide[box]]), windows, None)
-    plain = call(lambda: list(every_tile), 0)
-    row("filling the holes", "25 MP, 2 % damage", call(lambda: fill_holes(model, image, mask, guide, None), 0), plain)

@@ -1,71 +1,58 @@
-"""The drawing that guides a model when the picture is damaged."""
+"""The lines of a damaged picture's intact parts, which guide a model where no painter has drawn."""
 
-import cv2
 import numpy as np
 import torch
 
-from muraldata.base.devices import map_on_cores
+from muraldata.imaging.layers import resized_strokes
 from muraldata.imaging.morphology import dilate
-from muraldata.imaging.tiles import tiles
+from muraldata.imaging.tiles import Tile, extent, tiles
 from muraldata.lines.canny import sketch_of
-from muraldata.lines.extract import extract_lines, load_network
+from muraldata.lines.extract import LineNetwork, extract_lines
 from muraldata.lines.settings import LineSettings
 from muraldata.models.fills import pyramid_fill
 from muraldata.models.inpainter import as_batch
-from muraldata.restoration.windows import hole_depth, plan_windows
+from muraldata.restoration.levels import Level
+from muraldata.restoration.rims import RIM_PX, with_stained_rims
+from muraldata.restoration.threads import map_windows
+from muraldata.restoration.windows import TILE_PX, Grid, plan_windows
 
-RIM_PX = 2
 WHOLE_DRAWING_PIXELS = 12_000_000  # a larger scan is drawn only around its holes
-OVERSHOOT_PX = 12  # how far a painter's strokes may run past a hole and still count as inside it
+DRAWING_WINDOW_PX, DRAWING_MARGIN_PX = 640, 48
 
 
-def intact_lines(
-    image: np.ndarray, mask: np.ndarray, kind: str, settings: LineSettings, device: str | None
-) -> np.ndarray:
-    """Lines or a sketch of the intact parts. The holes are first filled smoothly, so that their rims draw nothing."""
-    picture, holes = (as_batch([layer], torch.device("cpu")) for layer in (image, mask))
-    smooth = pyramid_fill(torch.cat([picture * (1 - holes), 1 - holes], dim=1))
-    filled = (255 * smooth[0].permute(1, 2, 0)).round().clamp(0, 255).byte().contiguous().numpy()
-    lines = (
-        sketch_of(filled, settings.canny)
-        if kind == "sketch"
-        else extract_lines([filled], settings, load_network(settings, device))[0]
-    )
-    return lines & ~dilate(mask, RIM_PX)
+def _smoothly_filled(picture: np.ndarray, holes: np.ndarray) -> np.ndarray:
+    if not holes.any():
+        return picture
+    colours = as_batch([picture], torch.device("cpu"))
+    known = as_batch([~holes], torch.device("cpu"))
+    filled = pyramid_fill(torch.cat([colours * known, known], dim=1))[0]  # (3, H, W)
+    return (255 * filled.permute(1, 2, 0)).round().clamp(0, 255).byte().contiguous().numpy()
 
 
-def _adds_only_the_holes(drawing: np.ndarray, mask: np.ndarray) -> bool:
-    elsewhere = ~cv2.dilate(mask.view(np.uint8), np.ones((2 * OVERSHOOT_PX + 1,) * 2, np.uint8)).view(bool)
-    return bool(np.count_nonzero(drawing & elsewhere) <= 0.1 * np.count_nonzero(drawing))
+def _parts(level: Level) -> list[Tile]:
+    if level.mask.size <= WHOLE_DRAWING_PIXELS:
+        return tiles(level.shape, DRAWING_WINDOW_PX, DRAWING_MARGIN_PX)
+    windows = plan_windows(level, Grid(level.shape, TILE_PX), [level.whole])
+    return [Tile(window.context, window.context) for window in windows]
 
 
-def guide_for(
-    image: np.ndarray,
-    mask: np.ndarray,
-    drawing: np.ndarray | None,
-    kind: str,
-    settings: LineSettings,
-    device: str | None,
-    jobs: int | None,
-) -> tuple[np.ndarray, str]:
-    """The layer to show a model whose guide is of this `kind`, and a phrase that says where it came from."""
-    if drawing is not None and kind == "sketch":  # Canny's edges are one pixel wide
-        from skimage.morphology import skeletonize
+def intact_lines(level: Level, settings: LineSettings, network: LineNetwork | None, cores: int) -> np.ndarray:
+    """(H, W) bool at the picture's full size, drawn at the level's. With no network, it is Canny's sketch."""
 
-        drawing = skeletonize(drawing)
-    if drawing is not None and not _adds_only_the_holes(drawing, mask):
-        return drawing, "the painter's drawing"
-    guide = np.zeros_like(mask)
-    if mask.size <= WHOLE_DRAWING_PIXELS:
-        parts = [(tile.core, tile.core_in_window, tile.window) for tile in tiles(mask.shape, 1024, 96)]
-    else:
-        parts = [
-            (tile.window, (slice(None), slice(None)), tile.window)
-            for tile in plan_windows(hole_depth(mask), mask.shape)
-        ]
-    drawn = map_on_cores(lambda part: intact_lines(image[part[2]], mask[part[2]], kind, settings, device), parts, jobs)
-    for (place, kept, _), lines in zip(parts, drawn, strict=True):
-        guide[place] = lines[kept]
-    if drawing is None:
-        return guide, "extracted from the intact parts"
-    return guide | drawing, "the painter's strokes, merged with lines extracted from the intact parts"
+    def draw(part: Tile) -> np.ndarray:
+        picture = level.picture(part.window)
+        holes = with_stained_rims(picture, level.holes(part.window))
+        picture = _smoothly_filled(picture, holes)  # so that the rims draw nothing
+        lines = extract_lines([picture], settings, network)[0] if network else sketch_of(picture, settings.canny)
+        return (lines & ~dilate(holes, RIM_PX))[part.core_in_window]
+
+    parts = _parts(level)
+    areas = [int(np.prod(extent(part.window))) for part in parts]
+    lines = np.zeros(level.shape, bool)
+    for part, drawn in zip(parts, map_windows(draw, parts, areas, cores), strict=True):
+        lines[part.core] |= drawn
+    if level.factor == 1:
+        return lines
+    height, width = level.mask.shape
+    enlarged = resized_strokes(lines, len(lines) * level.factor, lines.shape[1] * level.factor)
+    return enlarged[:height, :width] & (level.mask == 0)

@@ -1,17 +1,84 @@
 """`Restorer`: the one path from a damaged picture to a restored one, on arrays."""
 
 import dataclasses
+import os
+import threading
+from collections.abc import Callable
+from typing import Literal, get_args
 
 import numpy as np
 
-from muraldata.base.devices import pick_device, torch_threads
+from muraldata.base.devices import pick_device
+from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.files import PathLike
-from muraldata.models.checkpoints import Checkpoint
-from muraldata.restoration.filling import fill_holes
-from muraldata.restoration.guidance import guide_for
+from muraldata.base.parallel import core_count
+from muraldata.base.settings import reject_unknown
+from muraldata.imaging.tiles import Box, relative
+from muraldata.lines.extract import load_network
+from muraldata.models.checkpoints import BUNDLED, Checkpoint
+from muraldata.restoration.filling import Filler
+from muraldata.restoration.guidance import intact_lines
+from muraldata.restoration.levels import Level
+from muraldata.restoration.scale import choose_reduction
+from muraldata.restoration.windows import TILE_PX, overlap
+
+LinesMode = Literal["add", "replace", "none"]
+MIN_SCALE = 1 / 16
+
+
+def _checked_picture(name: str, picture: np.ndarray, channels: int) -> np.ndarray:
+    picture = np.asarray(picture)
+    if picture.ndim != 3 or picture.shape[2] != channels or picture.dtype != np.uint8 or not picture.size:
+        raise MuralError(f"{name} must be an H x W x {channels} uint8 array, not {picture.shape} {picture.dtype}.")
+    return picture
+
+
+def _checked_layer(name: str, layer: np.ndarray, image: np.ndarray) -> np.ndarray:
+    layer = np.asarray(layer)
+    if layer.shape != image.shape[:2] or layer.dtype.kind not in "biu":
+        raise MuralError(
+            f"{name} must be a bool or integer array of shape {image.shape[:2]}, not {layer.shape} {layer.dtype}."
+        )
+    return layer
+
+
+def _checked_region(region: Box, image: np.ndarray) -> Box:
+    spans = [range(*span.indices(side)) for span, side in zip(region, image.shape, strict=False)]
+    if len(region) != 2 or any(span.step != 1 or not span for span in spans):
+        raise MuralError(f"region must be two slices, of rows and of columns, that overlap the picture, not {region}.")
+    rows, columns = spans
+    return slice(rows.start, rows.stop), slice(columns.start, columns.stop)
+
+
+class _WindowCount:
+    """Adds up the reports of all levels and threads for the caller's `progress`."""
+
+    def __init__(self, progress: Callable[[int, int], None] | None) -> None:
+        self._progress = progress
+        self._lock = threading.Lock()
+        self._planned = 0
+        self._done = 0
+
+    def add(self, planned: int, done: int) -> None:
+        with self._lock:
+            self._planned += planned
+            self._done += done
+            if self._progress:
+                self._progress(self._done, self._planned)
 
 
 class Restorer:
+    """Fills the holes of pictures of any size. `restore`, `evaluate` and the demo all go through it.
+
+    It changes no input, prints nothing and leaves PyTorch's global state alone. Several threads may share one.
+
+    Args:
+        checkpoint: A file or run folder from `train`. Default: the bundled model.
+        device: cpu, cuda or cuda:N. Default: CUDA if present.
+        line_weights: The line network, if not the one that the model was trained with.
+        jobs: CPU cores to use. Default: all.
+    """
+
     def __init__(
         self,
         checkpoint: PathLike | None = None,
@@ -23,25 +90,108 @@ class Restorer:
         self.checkpoint = Checkpoint.open(checkpoint)
         self.device = pick_device(device)
         self.model = self.checkpoint.model(self.device)
-        self.jobs = jobs
-        weights = str(line_weights or self.checkpoint.lines.weights)
-        self.line_settings = dataclasses.replace(self.checkpoint.lines, weights=weights)
+        self.line_settings = self.checkpoint.lines
+        if line_weights:
+            self.line_settings = dataclasses.replace(self.line_settings, weights=os.fspath(line_weights))
+        # One window at a time holds the GPU's memory.
+        self.cores = core_count(jobs) if self.device.type == "cpu" else 1
+
+    def working_scale(self, image: np.ndarray, scale: float | None = None) -> float:
+        """The fraction of the picture's size at which the model works: 1, 1/2, 1/3 and so on.
+
+        Args:
+            image: H x W x 3 uint8 RGB.
+            scale: The user's wish, which is rounded to such a fraction. With None, the bundled model follows the
+                width of the picture's strokes, and any other keeps the scale that it was trained at, which is 1.
+        """
+        if scale is not None:
+            if not MIN_SCALE <= scale <= 1:
+                raise SettingError(f"scale must be from {MIN_SCALE} to 1, not {scale}.")
+            return 1 / round(1 / scale)
+        if self.checkpoint.path != BUNDLED:
+            return 1.0
+        return 1 / choose_reduction(_checked_picture("image", image, 3))
 
     def guide(
-        self, image: np.ndarray, mask: np.ndarray, lines: np.ndarray | None = None, *, lines_mode: str = "add"
+        self,
+        image: np.ndarray,
+        mask: np.ndarray,
+        lines: np.ndarray | None = None,
+        *,
+        lines_mode: LinesMode = "add",
+        scale: float | None = None,
     ) -> np.ndarray:
-        drawn = np.zeros(mask.shape, bool) if lines is None or lines_mode == "none" else lines != 0
-        if lines_mode != "add":
-            return drawn
-        kind = self.model.guide
-        return drawn | guide_for(image, mask != 0, None, kind, self.line_settings, str(self.device), self.jobs)[0]
+        """The lines that a call with these arguments shows the model, as H x W bool.
+
+        Pass them back as `lines` with `lines_mode="replace"`, and they are not extracted again.
+        """
+        reject_unknown([lines_mode], get_args(LinesMode), "lines_mode")
+        image = _checked_picture("image", image, 3)
+        mask = _checked_layer("mask", mask, image)
+        if lines is None and lines_mode == "replace":
+            raise SettingError("lines_mode 'replace' needs lines. To use no lines at all, choose 'none'.")
+        if lines_mode == "none":
+            return np.zeros(mask.shape, bool)
+
+        guide = np.zeros(mask.shape, bool) if lines is None else _checked_layer("lines", lines, image) != 0
+        sketched = self.model.guide == "sketch"
+        if lines_mode == "add":
+            level = Level(image, mask, factor=round(1 / self.working_scale(image, scale)))
+            network = None if sketched else load_network(self.line_settings, str(self.device))
+            guide |= intact_lines(level, self.line_settings, network, self.cores)
+        if sketched:  # Canny's edges are one pixel wide, and a painter's strokes are not
+            from skimage.morphology import skeletonize
+
+            guide = skeletonize(guide)
+        return guide
 
     def __call__(
-        self, image: np.ndarray, mask: np.ndarray, lines: np.ndarray | None = None, *, lines_mode: str = "add"
+        self,
+        image: np.ndarray,
+        mask: np.ndarray,
+        lines: np.ndarray | None = None,
+        hints: np.ndarray | None = None,
+        *,
+        lines_mode: LinesMode = "add",
+        scale: float | None = None,
+        region: Box | None = None,
+        progress: Callable[[int, int], None] | None = None,
     ) -> np.ndarray:
-        restored = image.copy()
-        with torch_threads(self.jobs):
-            fill_holes(
-                self.model, restored, mask != 0, self.guide(image, mask, lines, lines_mode=lines_mode), self.jobs
-            )
+        """Restore a picture.
+
+        Args:
+            image: H x W x 3 uint8 RGB.
+            mask: H x W, bool or integers, not 0 in the holes.
+            lines: H x W, bool or integers, not 0 on a painter's strokes.
+            hints: H x W x 4 uint8 RGBA. A dab decides the colour of the outlined part of a hole that it lies in.
+            lines_mode: Whether `lines` are added to those extracted from the intact parts, or replace them, or
+                whether the model is shown none at all.
+            scale: See `working_scale`.
+            region: Restore only these rows and columns, such as `numpy.s_[100:300, 50:200]`.
+            progress: Called with the number of windows done, and the number planned so far.
+
+        Returns:
+            A new H x W x 3 uint8 picture, changed in the holes alone. With `region`, exactly that part of it.
+        """
+        image = _checked_picture("image", image, 3)
+        mask = _checked_layer("mask", mask, image)
+        if hints is not None:
+            hints = _checked_picture("hints", hints, 4)
+            _checked_layer("The alpha of hints", hints[..., 3], image)
+        region = _checked_region(region or np.s_[:, :], image)
+        if mask[region].all() and mask.all():
+            raise MuralError("The mask marks the whole picture as damage, which leaves nothing to restore from.")
+        scale = self.working_scale(image, scale)
+        if lines is not None and lines_mode == "replace" and self.model.guide == "lines":
+            guide = _checked_layer("lines", lines, image)  # as it is: redoing a region must not copy a whole scan
+        else:
+            guide = self.guide(image, mask, lines, lines_mode=lines_mode, scale=scale)
+
+        tile_px = max(TILE_PX, self.checkpoint.training.get("size", 0))
+        filler = Filler(self.model, tile_px, self.cores, _WindowCount(progress).add)
+        mosaic = filler.fill(Level(image, mask, guide, hints), [region], reduction=round(1 / scale))
+        restored = image[region].copy()
+        for piece in mosaic.pieces:
+            if box := overlap(piece.window.core, region):
+                restored[relative(box, region)] = mosaic.read(box)
         return restored
