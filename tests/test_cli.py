@@ -1,34 +1,27 @@
-"""The command line, pipelines, the demo and the examples."""
+"""The command line, the demo and the examples."""
 
+import dataclasses
+import inspect
 import re
 import shlex
 import subprocess
 import sys
+import typing
 
 import click
 import pytest
-from helpers import ROOT, cli, contents, paint_folder, save
+from helpers import ROOT, cli, paint_folder, save
+from muraldata.dataset.storage.options import FOR_ONE_RUN
 
 import muraldata
+from muraldata.base.settings import Settings
 from muraldata.cli.main import main
-from muraldata.workflows.pipeline import read_pipeline
-
-PIPELINE = """
-raw = '{raw}'
-[build-lines]
-[augment]
-target = 30
-size = 64
-jobs = 1
-[train]
-model = "lite"
-steps = 2
-perceptual = "none"
-val-pairs = 1
-[evaluate]
-features = "none"
-limit = 1
-"""
+from muraldata.dataset.settings import AugmentSettings, BuildSettings, ExportSettings, MaskSettings, VerifySettings
+from muraldata.evaluation.settings import EvaluateSettings
+from muraldata.restoration.settings import RestoreSettings
+from muraldata.training.settings import TrainSettings
+from muraldata.workflows.settings import DemoSettings
+from muraldata.workflows.steps import STEPS
 
 
 def test_help_and_a_rerun_load_no_heavy_library(raw, dataset):
@@ -37,8 +30,10 @@ import sys
 from muraldata.cli.main import main
 for words in (["--help"], ["build-lines", *sys.argv[1:]], ["augment", sys.argv[2], "--target=100", "--size=64"]):
     main(words, standalone_mode=False)
+main(["evaluate", "--shards", sys.argv[2], "--features=none", "--limit=1", "--buckets=1-10"], standalone_mode=False)
 assert not {"torch", "albumentations", "kornia", "matplotlib"} & set(sys.modules)
 """
+    muraldata.evaluate(dataset, features="none", limit=1, buckets="1-10")
     assert subprocess.run([sys.executable, "-c", script, raw, dataset]).returncode == 0
 
 
@@ -62,9 +57,70 @@ def test_bad_usage_exits_with_2(line):
     assert cli(*line.split(), status=2).startswith("Error: ")
 
 
-def test_python_names_the_setting_that_was_meant():
-    with pytest.raises(ValueError, match="Did you mean 'target'"):
+def test_python_names_a_misspelt_option():
+    with pytest.raises(TypeError, match="traget"):
         muraldata.augment("out", traget=5)
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_no_repeated_option_is_dropped(name):
+    command = main.commands[name]
+    for option in command.params:
+        if not isinstance(option, click.Option):
+            continue
+        if option.multiple:
+            words = [option.opts[0], "a", option.opts[0], "b"]
+            assert command.make_context(name, words, resilient_parsing=True).params[option.name] == ("a", "b")
+            continue
+        spellings = option.opts + option.secondary_opts  # such as -o and --output, or --flip and --no-flip
+        value = [] if option.is_flag else ["1"]
+        output = cli(name, spellings[0], *value, spellings[-1], *value, status=2)
+        assert f"{option.opts[-1]} is given 2 times" in output
+
+
+FUNCTIONS = {
+    "augment": ("augment", AugmentSettings),
+    "build-lines": ("build_lines", BuildSettings),
+    "demo": ("demo", DemoSettings),
+    "evaluate": ("evaluate", EvaluateSettings),
+    "export": ("export", ExportSettings),
+    "masks": ("build_masks", MaskSettings),
+    "report": ("write_report", Settings),
+    "restore": ("restore", RestoreSettings),
+    "run": ("run", Settings),
+    "train": ("train", TrainSettings),
+    "verify": ("verify", VerifySettings),
+}
+REMEMBERING = {step.name for step in STEPS if step.is_remembered}
+
+
+@pytest.mark.parametrize("name", main.commands)
+def test_a_function_has_the_parameters_and_defaults_of_its_settings_and_its_command(name):
+    function_name, settings = FUNCTIONS[name]
+    function = getattr(muraldata, function_name)
+    parameters = inspect.signature(function).parameters
+    options = {option.name: option for option in main.commands[name].params}
+    fields = {field.name: field for field in dataclasses.fields(settings)}
+    assert set(parameters) == set(options) >= set(fields)
+    assert "Returns:" in function.__doc__ and function.__annotations__["return"]
+
+    for parameter in parameters.values():
+        assert parameter.annotation not in (parameter.empty, typing.Any), parameter.name
+        assert re.search(rf"^ +{parameter.name}: \S", function.__doc__, re.M), parameter.name
+        option = options[parameter.name]
+        if parameter.name in fields:
+            default = fields[parameter.name].default
+            assert option.default == default, parameter.name
+            is_remembered = name in REMEMBERING and parameter.name not in FOR_ONE_RUN
+            if is_remembered:
+                assert parameter.default is None, parameter.name
+            elif parameter.default is parameter.empty:
+                assert default is None, parameter.name
+            else:
+                assert parameter.default == default, parameter.name
+        elif not option.required:
+            given = main.commands[name].make_context(name, [], resilient_parsing=True).params[parameter.name]
+            assert parameter.default == given, parameter.name
 
 
 def test_names_stay_text_in_messages_and_in_the_next_command(tmp_path):
@@ -72,26 +128,6 @@ def test_names_stay_text_in_messages_and_in_the_next_command(tmp_path):
     (raw / "\x1b[2Jbad.png").touch()
     output = cli("build-lines", raw, tmp_path / "my out; x", status=1)
     assert r"\x1b[2Jbad.png" in output and shlex.split(output.splitlines()[-1])[3] == str(tmp_path / "my out; x")
-
-
-def test_a_pipeline_runs_its_steps_and_then_skips_them(raw, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "p.toml").write_bytes(PIPELINE.format(raw=raw).replace("\n", "\r\n").encode("utf-8-sig"))
-    assert "Telea" in cli("run", "p.toml")
-    before = contents(tmp_path)
-    assert "already finished" in cli("run", "p.toml") and contents(tmp_path) == before
-
-
-@pytest.mark.parametrize(("right", "wrong"), [("limit", "limt"), ("[train]", "[trian]"), ("= 30", "= '30'")])
-def test_a_slip_in_a_pipeline_stops_it_before_any_work(raw, tmp_path, right, wrong):
-    (tmp_path / "p.toml").write_text(PIPELINE.format(raw=raw).replace(right, wrong))
-    assert wrong.strip("[]= ") in cli("run", tmp_path / "p.toml", "--dataset", tmp_path / "out", status=2)
-    assert not (tmp_path / "out").exists()
-
-
-@pytest.mark.parametrize("path", sorted(ROOT.glob("pipelines/*.toml")), ids=lambda path: path.name)
-def test_the_shipped_pipelines_are_valid(path):
-    assert read_pipeline(path).steps
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name)

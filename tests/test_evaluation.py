@@ -14,6 +14,7 @@ from muraldata.dataset.storage.manifest import Manifest
 from muraldata.dataset.storage.pairs import Pairs
 from muraldata.evaluation import methods
 from muraldata.evaluation.metrics import psnr
+from muraldata.models.checkpoints import Checkpoint, save_checkpoint
 
 QUICK = {"features": "none", "limit": 1, "buckets": "10-20,40-50", "jobs": 1}
 QUICK_WORDS = [word for name, value in QUICK.items() for word in (f"--{name}", value)]
@@ -234,6 +235,15 @@ def test_runs_are_labelled_by_what_differs(dataset, tmp_path):
     assert names(scores) == ["muralnet", "muralnet, no attention, no histogram loss", "mine", "Ours"]
 
 
+def test_a_first_stage_is_never_tabled_as_the_whole_model(dataset):
+    run = train(dataset, model="muralnet", steps=2, batch_size=1, crop=32, perceptual="none", val_pairs=1)
+    whole = Checkpoint.open(run.best)
+    training = whole.training | {"unfinished_stage": "structure"}
+    save_checkpoint(run.last, {"model": whole.part("model")}, whole.spec, whole.lines, training)
+    scores = evaluate(dataset, [run.best, run.last, f"Ours={run.last}"], conditions="none", baselines="none", **QUICK)
+    assert names(scores) == ["muralnet", "muralnet, structure stage only", "Ours, structure stage only"]
+
+
 def test_folders_of_one_name_get_different_labels(dataset, exported, tmp_path):
     folders = [outside_results(exported, tmp_path / tool / "out", 2) for tool in ("lama", "edge")]
     assert names(evaluate(dataset, results=folders, **QUICK)) == ["Telea", "out, lama/out", "out, edge/out"]
@@ -250,7 +260,7 @@ def test_one_command_writes_a_papers_tables_and_figure(dataset, exported, tmp_pa
     )
     latex = (tmp_path / "t.tex").read_text()
     assert r" & A\_1 \& 50\%\textbar{}\$x\$ & \textbf{42.11} & \textbf{42.11} & \textbf{42.11} \\" in latex
-    assert r" & @B & 24.05 & 24.05 & 24.05 \\" in latex and r"@B & +18.06 & -252 \\" in latex
+    assert r" & @B & 24.05 & 24.05 & 24.05 \\" in latex and r"@B & +18.06 & $-$252 \\" in latex
     assert r"| MSE (hole) | A\_1 \& 50%\|\$x\$ | **4** | **4** | **4** |" in (tmp_path / "t.md").read_text()
     last = read_csv(tmp_path / "t.csv")[-1]
     assert last == {"Metric": "MSE (hole)", "Method": "'@B", "10-20 %": "256", "40-50 %": "256", "All": "256"}

@@ -13,9 +13,9 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from muraldata import MuralError, paint, read_image
 from muraldata.evaluation import metrics
 from muraldata.evaluation.cases import Case
+from muraldata.evaluation.networks import Networks
 from muraldata.evaluation.perceptual import Lpips
 from muraldata.evaluation.scorer import Scorer, Truth
-from muraldata.evaluation.settings import EvaluateSettings
 from muraldata.evaluation.statistics import fid, kid, mean_with_interval
 from muraldata.evaluation.store import KeptScores, PairScore
 from muraldata.evaluation.summary import add_differences, summarise
@@ -69,8 +69,7 @@ def test_the_line_f_score_forgives_one_pixel_and_no_more():
 
 @pytest.mark.parametrize("shape", [(48, 48), (37, 90)])
 def test_invalid_pixels_count_in_no_score(vgg16_file, shape):
-    scorer = Scorer(EvaluateSettings(perceptual_weights=vgg16_file), LineSettings(), CPU)
-    scorer.load()
+    scorer = Scorer(Networks(LineSettings(), vgg16_file), CPU)
     image, lines = paint(3, *shape)
     mask = box_mask(shape, (4, 4, 30, 40))
     valid = ~box_mask(shape, (0, 0, 48, 20))

@@ -2,23 +2,27 @@
 
 import functools
 import re
+import uuid
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from muraldata.base.files import PathLike, sha256_of
+from muraldata.base.files import PathLike, sha256_of, stamp_of
 from muraldata.base.messages import count, log
 from muraldata.base.seeds import key_of
 from muraldata.dataset.storage.pairs import Pair, Pairs
 from muraldata.evaluation.cases import Case
 from muraldata.evaluation.methods import Fill, Method, split_name
 from muraldata.evaluation.settings import EvaluateSettings
-from muraldata.models.checkpoints import BUNDLED, Checkpoint
-from muraldata.restoration.restorer import Restorer
+from muraldata.models.checkpoints import BEST, BUNDLED, LAST, Checkpoint
+from muraldata.models.registry import BUILT_IN
 
-_CHECKPOINT_STEMS = ("best", "last")  # of the files in a run folder
-_GENERATED_RUN_NAME = re.compile(r".+-[0-9a-f]{6}")
+if TYPE_CHECKING:
+    from muraldata.restoration.restorer import Restorer
+
+_NOT_FOR_LABELS = ("samples", "code", "config", "init_path")
 
 
 def _own_name(checkpoint: Checkpoint) -> str | None:
@@ -26,25 +30,28 @@ def _own_name(checkpoint: Checkpoint) -> str | None:
     path = checkpoint.path
     if path == BUNDLED:
         return "bundled"
-    name = path.resolve().parent.name if path.stem in _CHECKPOINT_STEMS else path.stem
-    if name.startswith(checkpoint.model_name) and _GENERATED_RUN_NAME.fullmatch(name):
-        return None
-    return name
-
-
-def _ablations(checkpoint: Checkpoint) -> dict[str, Any]:
-    """The fields of the model's config that are not at their default."""
-    return checkpoint.changed_config
+    name = path.resolve().parent.name if path.name in (BEST, LAST) else path.stem
+    is_made_up = re.fullmatch(re.escape(checkpoint.model_name) + "-[0-9a-f]{6}", name)
+    return None if is_made_up else name
 
 
 def _training_options(checkpoint: Checkpoint) -> dict[str, Any]:
     """Those options of `train` that a label can use to tell this run from another."""
-    left_out = {"samples", "plugin", *checkpoint.description()}
+    left_out = {*_NOT_FOR_LABELS, *checkpoint.description()}
     options = checkpoint.training.get("settings", {})
     options = {name: value for name, value in options.items() if name not in left_out and value is not None}
     if options.pop("init_from", None):
         options["fine-tuned"] = True
     return options
+
+
+def _code_key(checkpoint: Checkpoint, plugins: Sequence[str]) -> list[str]:
+    """Changes with the code of a user's own model."""
+    if checkpoint.model_name in BUILT_IN:
+        return []
+    if not plugins:  # the caller's program registered it, and may have been edited since the last call
+        return [uuid.uuid4().hex]
+    return [sha256_of(Path(file)) for file in plugins]
 
 
 def _seen_in_training(checkpoint: Checkpoint, pairs: Pairs) -> list[str]:
@@ -53,26 +60,47 @@ def _seen_in_training(checkpoint: Checkpoint, pairs: Pairs) -> list[str]:
     return [name for name in manifest.names_in(pairs.split) if manifest.sources[name].identities & trained_on]
 
 
-def _cost(restorer: Restorer, pair: Pair) -> dict[str, Any]:
-    """The size of the network, and the work of one pass over a whole picture."""
-    from torch.nn.attention import SDPBackend, sdpa_kernel
-    from torch.utils.flop_counter import FlopCounterMode
+class _LazyRestorer:
+    """Loads the model, and PyTorch, only once a result is needed."""
 
-    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):  # it cannot count fused attention
-        restorer.model.inpaint([pair.image], [pair.mask], [pair.lines])
-    return {
-        "parameters": sum(parameter.numel() for parameter in restorer.model.parameters()),
-        "gflop": counter.get_total_flops() / 1e9,
-    }
+    def __init__(self, checkpoint: Checkpoint, settings: EvaluateSettings) -> None:
+        self.checkpoint = checkpoint
+        self.settings = settings
+        self._cost: dict[str, Any] = {}
 
+    @functools.cached_property
+    def restorer(self) -> "Restorer":
+        from muraldata.restoration.restorer import Restorer
 
-def _restore(restorer: Restorer, condition: str, case: Case, damaged: Pair) -> np.ndarray:
-    if condition == "none":
-        return restorer(damaged.image, damaged.mask, lines_mode="none")
-    if condition == "damaged":
-        return restorer(damaged.image, damaged.mask)
-    true_lines = damaged.sketch if restorer.model.guide == "sketch" else damaged.lines
-    return restorer(damaged.image, damaged.mask, true_lines)
+        # One core each, since the pictures are shared among the cores.
+        return Restorer(self.checkpoint.path, self.settings.device, line_weights=self.settings.weights, jobs=1)
+
+    def load(self, condition: str) -> Fill:
+        restorer = self.restorer
+
+        def fill(case: Case, damaged: Pair) -> np.ndarray:
+            if condition == "none":
+                return restorer(damaged.image, damaged.mask, lines_mode="none")
+            if condition == "damaged":
+                return restorer(damaged.image, damaged.mask)
+            true_lines = damaged.sketch if restorer.model.guide == "sketch" else damaged.lines
+            return restorer(damaged.image, damaged.mask, true_lines)
+
+        return fill
+
+    def measure_cost(self, pair: Pair) -> dict[str, Any]:
+        """The size of the network, and the work of one pass over a whole picture."""
+        from torch.nn.attention import SDPBackend, sdpa_kernel
+        from torch.utils.flop_counter import FlopCounterMode
+
+        if not self._cost:
+            model = self.restorer.model
+            # The counter knows no fused attention.
+            with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+                model.inpaint([pair.image], [pair.mask], [pair.lines])
+            self._cost["parameters"] = sum(parameter.numel() for parameter in model.parameters())
+            self._cost["gflop"] = counter.get_total_flops() / 1e9
+        return self._cost
 
 
 def from_checkpoint(given: PathLike, pairs: Pairs, settings: EvaluateSettings) -> list[Method]:
@@ -88,37 +116,21 @@ def from_checkpoint(given: PathLike, pairs: Pairs, settings: EvaluateSettings) -
         "sha256": sha256_of(checkpoint.path),
         "given_name": given_name,
         "own_name": _own_name(checkpoint),
-        "description": checkpoint.description(),
-        "ablations": _ablations(checkpoint),
+        "ablations": checkpoint.changed_config,
         "training": _training_options(checkpoint),
+        "unfinished_stage": checkpoint.unfinished_stage,
         "seen_in_training": seen,
     }
-    plugins = [sha256_of(Path(file)) for file in settings.plugin]
     line_weights = settings.weights or checkpoint.lines.weights
-    if Path(line_weights).is_file():
-        line_weights = sha256_of(Path(line_weights))
-
-    @functools.cache
-    def restorer() -> Restorer:
-        return Restorer(checkpoint.path, settings.device, line_weights=settings.weights, jobs=1)
-
-    def load(condition: str) -> Fill:
-        return functools.partial(_restore, restorer(), condition)
-
-    costs: dict[str, Any] = {}
-
-    def measure_cost(pair: Pair) -> dict[str, Any]:
-        if not costs:
-            costs.update(_cost(restorer(), pair))
-        return costs
-
+    key = key_of(about["sha256"], _code_key(checkpoint, settings.plugin), line_weights, stamp_of(Path(line_weights)))
+    lazy = _LazyRestorer(checkpoint, settings)
     return [
         Method(
-            key_of(about["sha256"], condition, line_weights, plugins),
-            load=functools.partial(load, condition),
-            condition=condition,
+            key_of(key, condition),
+            load=functools.partial(lazy.load, condition),
             about=about,
-            measure_cost=measure_cost,
+            condition=condition,
+            measure_cost=lazy.measure_cost,
         )
         for condition in settings.condition_list
     ]

@@ -1,17 +1,15 @@
 """`evaluate`: score restorers on the fixed held-out pairs."""
 
 import contextlib
+import itertools
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
-from muraldata.base.devices import pick_device
 from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.files import PathLike, write_json
-from muraldata.base.messages import log
+from muraldata.base.messages import count, log
 from muraldata.base.seeds import key_of
 from muraldata.base.settings import DEFAULT_DATASET, documents_options
 from muraldata.base.versions import code_key, library_versions
@@ -21,9 +19,8 @@ from muraldata.evaluation import store, summary
 from muraldata.evaluation.cases import Case, choose_cases, find_case, one_a_bucket
 from muraldata.evaluation.checkpoints import from_checkpoint
 from muraldata.evaluation.labels import Row, find_rows, label_of, name_rows
-from muraldata.evaluation.methods import Method, baseline, from_folder
-from muraldata.evaluation.scorer import Scorer
-from muraldata.evaluation.scoring import Entry, score_missing
+from muraldata.evaluation.methods import Method, baseline, composite, from_folder
+from muraldata.evaluation.networks import Networks
 from muraldata.evaluation.settings import EvaluateSettings
 from muraldata.evaluation.table import Scores
 from muraldata.evaluation.table_files import write_per_picture, write_table
@@ -72,21 +69,27 @@ class _Evaluation:
         name_rows(self.rows)
         self.references = find_rows(self.rows, settings.against) if settings.against else []
 
-        self.scorer = Scorer(settings, manifest.line_settings, pick_device(settings.device))
-        if "lpips" in (settings.table_metrics or "") and "LPIPS" in self.scorer.not_computed:
-            raise MuralError(f"--table-metrics names LPIPS. {self.scorer.not_computed['LPIPS']}")
+        self.networks = Networks.find(settings, manifest.line_settings)
+        if "lpips" in (settings.table_metrics or "") and not self.networks.vgg_file:
+            raise MuralError(f"--table-metrics names LPIPS. {self.networks.why_no_vgg}")
         self.versions = library_versions("torch")
-        self.setup_key = key_of(self.scorer.key, code_key(), self.versions, self._device_name())
+        self.setup_key = key_of(self.networks.key(), code_key(), self.versions, settings.device)
         self.kept = [store.KeptScores(manifest.folder, key_of(self.setup_key, one.key)) for one in self.methods]
 
-    def _device_name(self) -> str:
-        device = self.scorer.device
-        return torch.cuda.get_device_name(device) if device.type == "cuda" else "one CPU core"
-
     def score(self) -> None:
-        entries = [Entry(method, kept) for method, kept in zip(self.methods, self.kept, strict=True)]
+        entries = list(zip(self.methods, self.kept, strict=True))
+        unfinished = [(method, kept) for method, kept in entries if not kept.covers(self.cases)]
+        if len(unfinished) < len(entries):
+            log.info("Kept the scores of %s from an earlier run.", count(len(entries) - len(unfinished), "row"))
+        shown = self.report_cases + self.figure_cases
         try:
-            score_missing(self.pairs, self.cases, entries, self.report_cases + self.figure_cases, self.scorer)
+            if unfinished:
+                from muraldata.evaluation.scoring import score_missing  # which loads PyTorch
+
+                score_missing(self.pairs, self.cases, unfinished, shown, self.networks, self.settings)
+            for (method, kept), case in itertools.product(entries, shown):
+                if kept.picture(case.key) is None:
+                    kept.add_picture(case.key, composite(method.load(), case, self.pairs.pair(case.index)))
         finally:  # so that a run which was stopped goes on from here
             if store.can_keep(self.manifest.folder):
                 for kept in self.kept:
@@ -111,9 +114,9 @@ class _Evaluation:
             "data_key": Pairs(self.manifest, self.settings.split, self.buckets).key,
             "comparison_key": key_of(self.setup_key, [case.key for case in self.cases]),
             "shown": [{"index": case.index, "key": case.key} for case in self.report_cases],
-            "device": self._device_name(),
-            "feature_network": self.scorer.feature_network,
-            "not_computed": self.scorer.not_computed,
+            "device": ", ".join(sorted({kept.device_name for kept in self.kept})),
+            "feature_network": self.networks.feature_network,
+            "not_computed": self.networks.not_computed,
             "versions": self.versions,
             "rows": self.rows,
         }

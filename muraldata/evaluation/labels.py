@@ -60,7 +60,7 @@ def name_rows(rows: Sequence[Row]) -> None:
     namesakes = defaultdict(list)
     for row in rows:
         name = _chosen_name(row) or _described(row, rows)
-        if stage := row.get("description", {}).get("unfinished_stage"):
+        if stage := row.get("unfinished_stage"):
             name += f", {stage} stage only"
         namesakes[name].append(row)
     for name, group in namesakes.items():

@@ -15,12 +15,12 @@ from muraldata.base.errors import MuralError
 from muraldata.base.files import existing_file
 from muraldata.base.weights import read_tensors
 from muraldata.base.winograd import use_winograd
+from muraldata.evaluation.networks import VGG_OPTION
 from muraldata.models.inpainter import as_batch
 from muraldata.models.vgg import load_vgg
 
 LPIPS_LAYERS = ("relu1_2", "relu2_2", "relu3_3", "relu4_3", "relu5_3")
 LPIPS_EPSILON = 1e-10
-VGG_OPTION = "--perceptual-weights FILE"
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,16 @@
 """All the scores of a result against its original."""
 
-import dataclasses
-import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 
-from muraldata.base.errors import MuralError
-from muraldata.base.files import existing_file, stamp_of
-from muraldata.base.seeds import key_of
-from muraldata.base.weights import hub_file
 from muraldata.evaluation import metrics
-from muraldata.evaluation.perceptual import VGG_OPTION, Inception, Lpips, VggFeatures
-from muraldata.evaluation.settings import EvaluateSettings
+from muraldata.evaluation.networks import Networks
+from muraldata.evaluation.perceptual import Inception, Lpips, VggFeatures
 from muraldata.evaluation.store import PairScore
 from muraldata.lines.extract import extract_lines, load_network
-from muraldata.lines.settings import LineSettings
-
-FEATURE_NAMES = {"vgg16": "VGG-16 relu5_3", "inception": "Inception v3"}
 
 
 @dataclass(frozen=True)
@@ -58,45 +48,11 @@ def _pixel_scores(result: np.ndarray, truth: Truth) -> dict[str, float]:
 
 
 class Scorer:
-    """Finds its weight files at once, and loads them only when there is something to score."""
-
-    def __init__(self, settings: EvaluateSettings, line_settings: LineSettings, device: torch.device) -> None:
-        self.settings = settings
-        self.line_settings = dataclasses.replace(line_settings, weights=settings.weights or line_settings.weights)
-        self.device = device
-        self.vgg_file: Path | None = None
-        self.not_computed: dict[str, str] = {}  # score: cause
-        if settings.features == "none":
-            self._leave_out_vgg("--features is none.")
-        elif settings.perceptual_weights:
-            self.vgg_file = existing_file(settings.perceptual_weights, "weights file")
-        else:
-            try:
-                self.vgg_file = hub_file("vgg16", VGG_OPTION)
-            except MuralError as error:
-                self._leave_out_vgg(str(error))
-
-    def _leave_out_vgg(self, cause: str) -> None:
-        scores = ["LPIPS"] if self.settings.features == "inception" else ["LPIPS", "FID", "KID"]
-        self.not_computed = dict.fromkeys(scores, cause)
-
-    @property
-    def feature_network(self) -> str | None:
-        return None if "FID" in self.not_computed else FEATURE_NAMES[self.settings.features]
-
-    @functools.cached_property
-    def key(self) -> str:
-        """Changes whenever the same result could get other scores."""
-        files = [self.vgg_file, self.settings.inception_weights]
-        stamps = [stamp_of(Path(file)) if file else None for file in files]
-        return key_of(self.line_settings.drawing_key(), self.feature_network, stamps)
-
-    def load(self) -> None:
-        self.line_network = load_network(self.line_settings, str(self.device))
-        self.lpips = Lpips(str(self.vgg_file), self.device) if self.vgg_file else None
-        self.inception = None
-        if self.settings.features == "inception":
-            self.inception = Inception(self.settings.inception_weights, self.device)
+    def __init__(self, networks: Networks, device: torch.device) -> None:
+        self.line_settings = networks.lines
+        self.line_network = load_network(networks.lines, str(device))
+        self.lpips = Lpips(str(networks.vgg_file), device) if networks.vgg_file else None
+        self.inception = Inception(networks.inception_file, device) if networks.uses_inception else None
 
     def features(self, pictures: Sequence[np.ndarray]) -> list[Features]:
         """For pictures of one size."""

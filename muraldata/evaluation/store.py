@@ -7,6 +7,7 @@ import contextlib
 import json
 import os
 import zipfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ import numpy as np
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import atomic, read_json
+from muraldata.evaluation.cases import Case
 from muraldata.imaging.files import PictureError, read_image, write_image
 
 FOLDER = "evaluation"
@@ -36,6 +38,7 @@ class KeptScores:
         self.folder = dataset / FOLDER / "kept" / key
         self.scores: dict[str, PairScore] = {}
         self.cost: dict[str, Any] = {}
+        self.device_name = ""  # where the seconds were measured
         self._unsaved_pictures: dict[str, np.ndarray] = {}
         self._has_changed = False
         with contextlib.suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
@@ -49,6 +52,10 @@ class KeptScores:
             values = dict(zip(metrics, arrays["values"][row].tolist(), strict=True))
             self.scores[pair] = PairScore(values, arrays["features"][row], float(arrays["seconds"][row]))
         self.cost = json.loads(arrays["cost"].item())
+        self.device_name = arrays["device_name"].item()
+
+    def covers(self, cases: Iterable[Case]) -> bool:
+        return all(case.key in self.scores for case in cases)
 
     def add(self, pair: str, score: PairScore) -> None:
         self.scores[pair] = score
@@ -82,6 +89,7 @@ class KeptScores:
                 features=np.stack([score.features for score in scores]),
                 seconds=[score.seconds for score in scores],
                 cost=json.dumps(self.cost),
+                device_name=self.device_name,
             )
 
 

@@ -10,7 +10,7 @@ from muraldata.evaluation.labels import Row, label_of
 
 Scores = dict[str, Any]
 MISSING = "-"
-PAIRED_METRICS = ("psnr", "ssim", "lpips", "psnr_hole")
+PAIRED_METRICS = ("psnr", "ssim", "lpips", "line_f")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 from collections.abc import Iterable, Sequence
@@ -28,6 +29,7 @@ _LATEX_ESCAPES = str.maketrans(
     }
 )
 _MARKDOWN_SPECIALS = re.compile(r"([\\`*_\[\]<>|$~&])")
+_MINUS_SIGN = re.compile(r"(?<!\d)-(?=\d)")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -69,8 +71,10 @@ def _latex_cell(text: str) -> str:
     return rf"\textbf{{{escaped}}}" if isinstance(text, Best) else escaped
 
 
-def _latex_row(cells: Iterable[str]) -> str:
-    return " & ".join(map(_latex_cell, cells)) + r" \\"
+def _latex_row(cells: Sequence[str]) -> str:
+    labels = [_latex_cell(cell) for cell in cells[:LABEL_COLUMNS]]
+    numbers = [_MINUS_SIGN.sub("$-$", _latex_cell(cell)) for cell in cells[LABEL_COLUMNS:]]
+    return " & ".join(labels + numbers) + r" \\"
 
 
 def _as_latex(table: Table) -> str:
@@ -83,13 +87,12 @@ def _as_latex(table: Table) -> str:
         r"\hline",
         _latex_row(table.headings),
     ]
-    block = None
-    for first, *rest in table.rows:
-        if first == block:
-            lines.append(_latex_row(["", *rest]))
-        else:
-            lines += [r"\hline", _latex_row([first, *rest])]
-        block = first
+    blocks = [list(rows) for _, rows in itertools.groupby(table.rows, key=lambda row: row[0])]
+    for number, (first, *others) in enumerate(blocks):  # a metric is named once, below a rule
+        if others or number == 0:
+            lines.append(r"\hline")
+        lines.append(_latex_row(first))
+        lines += [_latex_row(["", *row[1:]]) for row in others]
     return "\n".join([*lines, r"\hline", r"\end{tabular}", r"\end{table*}", ""])
 
 

@@ -10,6 +10,8 @@ from muraldata.base.errors import SettingError
 from muraldata.base.files import PathLike, existing_file
 from muraldata.base.messages import log
 from muraldata.base.settings import DEFAULT_DATASET, flag_of, reject_unknown
+from muraldata.models.settings import WithPlugins
+from muraldata.workflows.dropped import resetting_dropped
 from muraldata.workflows.steps import STEPS, State, Step
 
 DEFAULT_FOLDERS = {"raw": "raw", "dataset": DEFAULT_DATASET}
@@ -56,18 +58,34 @@ def _options(step: Step, table: Any) -> Options:
     return options
 
 
+def _tables(step: Step, content: dict[str, Any]) -> list[Any]:
+    """[train] gives a step once, and [[train]] repeats it."""
+    tables = content.get(step.name, [])
+    if not isinstance(tables, list):
+        return [tables]
+    if step.is_remembered and len(tables) > 1:
+        raise SettingError(f"Give [{step.name}] once: a second would replace the work of the first.")
+    return tables
+
+
+def _hand_on_plugins(steps: list[tuple[Step, Options]]) -> None:
+    """`evaluate` needs the plug-ins of the models that were trained before it."""
+    plugins: list[str] = []
+    for step, options in steps:
+        if issubclass(step.settings, WithPlugins):
+            plugins += step.settings.parse(options).plugin
+            if step.name == "evaluate":
+                options["plugin"] = list(dict.fromkeys(plugins))
+
+
 def _parse(content: dict[str, Any]) -> Pipeline:
     reject_unknown(content, [*DEFAULT_FOLDERS, *(step.name for step in STEPS)], "key")
     folders = {key: content.get(key, default) for key, default in DEFAULT_FOLDERS.items()}
     for key, folder in folders.items():
         if not folder or not isinstance(folder, str):
             raise SettingError(f"{key} must name a folder.")
-    steps = []
-    for step in STEPS:
-        tables = content.get(step.name, [])
-        if not isinstance(tables, list):  # [[train]] repeats a step, and [train] gives it once
-            tables = [tables]
-        steps += [(step, _options(step, table)) for table in tables]
+    steps = [(step, _options(step, table)) for step in STEPS for table in _tables(step, content)]
+    _hand_on_plugins(steps)
     if not steps:
         raise SettingError("It needs at least one step, such as [build-lines].")
     return Pipeline(folders, steps)
@@ -86,8 +104,8 @@ def run(pipeline: PathLike, raw: PathLike | None = None, dataset: PathLike | Non
     """Run the steps of a TOML file that are not yet done.
 
     Args:
-        pipeline: The file. Paths in it are relative to the working folder. An option that a step does not state
-            has its default, whatever the dataset remembers from earlier runs.
+        pipeline: The file. Paths in it are relative to the working folder. An option that was deleted from it
+            since its last run goes back to its default.
         raw: The folder of photographs, in place of the file's `raw`.
         dataset: The dataset folder, in place of the file's `dataset`.
 
@@ -99,7 +117,8 @@ def run(pipeline: PathLike, raw: PathLike | None = None, dataset: PathLike | Non
     finished = []
     for step, options in parsed.steps:
         log.info("[%s]", step.name)
-        step.run(state, options)
+        with resetting_dropped(Path(pipeline), state.dataset, step, options) as all_options:
+            step.run(state, all_options)
         if state.must_stop:
             break
         finished.append(step.name)

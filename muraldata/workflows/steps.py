@@ -54,6 +54,7 @@ class Step:
     settings: type[Settings]
     arguments: tuple[str, ...] = ("dataset",)  # the fields of `State` that the function takes before its options
     then: Callable[[State, Any], None] | None = None  # is given what the function returned
+    is_remembered: bool = False  # the dataset keeps its options, so it can be given only once
 
     def run(self, state: State, options: dict[str, Any]) -> None:
         function = pkgutil.resolve_name(self.function)
@@ -70,9 +71,10 @@ STEPS = (
         BuildSettings,
         arguments=("raw", "dataset"),
         then=_keep_failures,
+        is_remembered=True,
     ),
-    Step("augment", "muraldata.dataset.samples.augment:augment", AugmentSettings),
-    Step("masks", "muraldata.dataset.samples.bank:build_masks", MaskSettings, then=_keep_failures),
+    Step("augment", "muraldata.dataset.samples.augment:augment", AugmentSettings, is_remembered=True),
+    Step("masks", "muraldata.dataset.samples.bank:build_masks", MaskSettings, then=_keep_failures, is_remembered=True),
     Step("verify", "muraldata.dataset.storage.verify:verify", VerifySettings, then=_stop_if_unsound),
     Step("train", "muraldata.training.train:train", TrainSettings, then=_keep_checkpoint),
     Step(
@@ -82,6 +84,6 @@ STEPS = (
         arguments=("dataset", "checkpoints"),
         then=_show_scores,
     ),
-    Step("export", "muraldata.dataset.sharing.export:export", ExportSettings),
+    Step("export", "muraldata.dataset.sharing.export:export", ExportSettings, is_remembered=True),
     Step("report", "muraldata.report.page:write_report", Settings, then=_show_path),
 )
