@@ -207,6 +207,7 @@ def test_a_stopped_run_keeps_the_pictures_that_it_finished(dataset, monkeypatch)
 
 def test_the_report_shows_the_methods_of_all_runs_on_these_pairs(dataset, exported, tmp_path):
     evaluate(dataset, conditions="none", **QUICK)
+    evaluate(dataset, conditions="intact", **QUICK | {"buckets": "1-10"})  # other pairs
     for error in (2, 4):
         latest = evaluate(dataset, results=f"<i>X={outside_results(exported, tmp_path / 'theirs', error)}", **QUICK)
     assert names(latest) == ["Telea", "<i>X"]
@@ -273,6 +274,32 @@ def test_one_command_writes_a_papers_tables_and_figure(dataset, exported, tmp_pa
     assert (tmp_path / "f.pdf").read_bytes().startswith(b"%PDF")
     height, width, _ = read_image(tmp_path / "f.png").shape
     assert (round(width / 525), round(height / 525)) == (6, 2)
+
+
+@pytest.mark.parametrize(
+    ("option", "name"),
+    [
+        ("table", "a.tex"),
+        ("table", "a.md"),
+        ("table", "a.csv"),
+        ("per_picture", "a.csv"),
+        ("figure", "a.png"),
+        ("figure", "a.pdf"),
+    ],
+)
+def test_only_our_own_tables_and_figures_are_replaced(dataset, exported, tmp_path, option, name):
+    path = tmp_path / name
+    options = {option: path, "results": outside_results(exported, tmp_path / "theirs", 2), "baselines": "none"}
+    options |= QUICK | {"buckets": "1-10"}
+    evaluate(dataset, **options)
+    ours = path.read_bytes()
+    evaluate(dataset, **options)
+    assert path.read_bytes() == ours
+    paper = b"My paper" if option == "figure" else b"My paper\n" + ours
+    path.write_bytes(paper)
+    with pytest.raises(MuralError, match="not written by muraldata"):
+        evaluate(dataset, **options)
+    assert path.read_bytes() == paper
 
 
 def test_the_figure_shows_the_chosen_pair_in_each_column(dataset, exported, tmp_path):

@@ -1,6 +1,5 @@
 """`evaluate`: score restorers on the fixed held-out pairs."""
 
-import contextlib
 import itertools
 import os
 from collections.abc import Iterable, Sequence
@@ -21,6 +20,7 @@ from muraldata.evaluation.checkpoints import from_checkpoint
 from muraldata.evaluation.labels import Row, find_rows, label_of, name_rows
 from muraldata.evaluation.methods import Method, baseline, composite, from_folder
 from muraldata.evaluation.networks import Networks
+from muraldata.evaluation.outputs import require_replaceable
 from muraldata.evaluation.settings import EvaluateSettings
 from muraldata.evaluation.table import Scores
 from muraldata.evaluation.table_files import write_per_picture, write_table
@@ -112,7 +112,6 @@ class _Evaluation:
             "sources": len({case.source for case in self.cases}),
             "buckets": self.buckets,
             "data_key": Pairs(self.manifest, self.settings.split, self.buckets).key,
-            "comparison_key": key_of(self.setup_key, [case.key for case in self.cases]),
             "shown": [{"index": case.index, "key": case.key} for case in self.report_cases],
             "device": ", ".join(sorted({kept.device_name for kept in self.kept})),
             "feature_network": self.networks.feature_network,
@@ -126,14 +125,10 @@ class _Evaluation:
         folder = self.manifest.folder
         if not store.can_keep(folder):
             return
-        earlier_rows = []
-        with contextlib.suppress(MuralError):  # a damaged file is replaced
-            earlier = store.read_scores(folder)
-            if earlier and earlier.get("comparison_key") == scores["comparison_key"]:
-                earlier_rows = earlier["rows"]
-        rows = summary.with_earlier_rows(self.rows, earlier_rows)
+        comparison = key_of(self.setup_key, [case.key for case in self.cases])
+        rows = summary.with_earlier_rows(self.rows, store.read_rows(folder, comparison))
         name_rows(rows)
-        write_json(folder / store.SCORES_FILE, scores | {"rows": rows})
+        store.write_scores(folder, comparison, scores | {"rows": rows})
 
     def write_files(self, scores: Scores) -> None:
         settings = self.settings
@@ -145,10 +140,8 @@ class _Evaluation:
             write_table(Path(file), scores, settings.table_metric_list)
         for file in settings.figure:
             self._write_figure(Path(file))
-        if written := [
-            file for file in (settings.json, settings.per_picture, *settings.table, *settings.figure) if file
-        ]:
-            log.info("Wrote %s.", ", ".join(written))
+        if settings.paper_files:
+            log.info("Wrote %s.", ", ".join(settings.paper_files))
 
     def _write_figure(self, path: Path) -> None:
         from muraldata.evaluation.figure import FigureRow, write_figure  # matplotlib is slow to load
@@ -202,6 +195,8 @@ def evaluate(
     """
     settings = EvaluateSettings.from_arguments(locals())
     models = _checkpoint_list(checkpoints, settings)
+    for file in settings.paper_files:
+        require_replaceable(Path(file))
     evaluation = _Evaluation(Manifest.load(shards), models, settings)
     evaluation.score()
     scores = evaluation.summarise()

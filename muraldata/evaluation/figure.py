@@ -2,18 +2,22 @@
 
 import textwrap
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 from matplotlib.patches import Rectangle
 
 from muraldata.base.files import atomic
 from muraldata.dataset.storage.pairs import Pair
+from muraldata.evaluation.outputs import MARK
 from muraldata.imaging.sheets import with_holes
 
 CELL_INCHES = 1.6
@@ -27,7 +31,12 @@ DETAIL_SHARE = 0.2  # of a picture's shorter side: the part that is magnified
 INSET_SHARE = 0.45
 INSET_COLOUR = "#e6194b"
 LINE_WEIGHT = 4  # in choosing that part, a hidden line pixel counts as this many more hidden pixels
-_STYLE = {"pdf.fonttype": 42, "text.parse_math": False, "text.usetex": False}  # publishers refuse Type 3 fonts
+# Matplotlib's own font has no Chinese. These come with Linux, macOS or Windows.
+FALLBACK_FONTS = ("Noto Sans CJK SC", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "Arial Unicode MS", "Microsoft YaHei")
+_METADATA: dict[str, dict[str, Any]] = {
+    ".png": {"Software": MARK},
+    ".pdf": {"Creator": MARK, "CreationDate": None},  # with no date, a rerun gives the same file
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +50,19 @@ class _Square:
     top: int
     left: int
     side: int
+
+
+def plain_text() -> AbstractContextManager[Any]:
+    """In figures drawn within this, a method's name appears as it is, and a $ in it starts no formula."""
+    installed = [font for font in FALLBACK_FONTS if font in get_font_names()]
+    return matplotlib.rc_context(
+        {
+            "font.family": ["DejaVu Sans", *installed],
+            "text.parse_math": False,
+            "text.usetex": False,
+            "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+        }
+    )
 
 
 def _most_telling_square(pair: Pair) -> _Square:
@@ -111,6 +133,5 @@ def _draw(rows: Sequence[FigureRow], labels: Sequence[str]) -> Figure:
 def write_figure(path: Path, rows: Sequence[FigureRow], labels: Sequence[str]) -> None:
     """A PDF or PNG file, by the suffix. `labels` has a heading for each of a row's results."""
     cell_px = np.clip(max(row.pair.mask.shape[1] for row in rows), LEAST_CELL_PX, MOST_CELL_PX)
-    metadata = {"CreationDate": None} if path.suffix.lower() == ".pdf" else {}  # so that a rerun gives the same file
-    with matplotlib.rc_context(_STYLE), atomic(path) as partial:
-        _draw(rows, labels).savefig(partial, dpi=cell_px / CELL_INCHES, metadata=metadata)
+    with plain_text(), atomic(path) as partial:
+        _draw(rows, labels).savefig(partial, dpi=cell_px / CELL_INCHES, metadata=_METADATA[path.suffix.lower()])

@@ -81,6 +81,10 @@ class EvaluateSettings(WithJobs, OnDevice, Seeded, WithPlugins):
             raise SettingError("--figure-pair has no use without --figure.")
 
     @property
+    def paper_files(self) -> list[str]:
+        return [file for file in (*self.table, *self.figure, self.per_picture) if file]
+
+    @property
     def baseline_list(self) -> list[str]:
         return [] if self.baselines == "none" else _words(self.baselines.lower())
 

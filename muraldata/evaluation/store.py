@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from muraldata.base.errors import MuralError
-from muraldata.base.files import atomic, read_json
+from muraldata.base.files import atomic, read_json, write_json
 from muraldata.evaluation.cases import Case
 from muraldata.imaging.files import PictureError, read_image, write_image
 
-FOLDER = "evaluation"
+KEPT_FOLDER = "evaluation/kept"
 SCORES_FILE = "evaluation/scores.json"
 
 
@@ -35,7 +35,7 @@ class KeptScores:
 
     def __init__(self, dataset: Path, key: str) -> None:
         self.key = key
-        self.folder = dataset / FOLDER / "kept" / key
+        self.folder = dataset / KEPT_FOLDER / key
         self.scores: dict[str, PairScore] = {}
         self.cost: dict[str, Any] = {}
         self.device_name = ""  # where the seconds were measured
@@ -95,6 +95,19 @@ class KeptScores:
 
 def can_keep(dataset: Path) -> bool:
     return os.access(dataset, os.W_OK)
+
+
+def read_rows(dataset: Path, comparison: str) -> list[dict[str, Any]]:
+    """The rows of all methods that were scored on the pairs, and in the way, that `comparison` is the key of."""
+    try:
+        return read_json(dataset / KEPT_FOLDER / f"{comparison}.json", advice="").get("rows", [])
+    except (FileNotFoundError, MuralError):
+        return []
+
+
+def write_scores(dataset: Path, comparison: str, scores: dict[str, Any]) -> None:
+    write_json(dataset / KEPT_FOLDER / f"{comparison}.json", {"rows": scores["rows"]})
+    write_json(dataset / SCORES_FILE, scores)
 
 
 def read_scores(dataset: Path) -> dict[str, Any] | None:

@@ -74,4 +74,5 @@ def with_earlier_rows(rows: Sequence[Row], earlier: Sequence[Row]) -> list[Row]:
     for old in remaining:
         old.pop("difference", None)
     everything = remaining + [dict(row) for row in rows]
-    return sorted(everything, key=lambda row: "path" in row)  # baselines first
+    paths = [None, *(row.get("path") for row in everything)]  # baselines have none, and come first
+    return sorted(everything, key=lambda row: paths.index(row.get("path")))

@@ -12,6 +12,7 @@ from muraldata.base.files import write_text
 from muraldata.evaluation.cases import Case
 from muraldata.evaluation.catalog import METRICS, Metric
 from muraldata.evaluation.labels import Row, label_of
+from muraldata.evaluation.outputs import LATEX_MARK, MARKDOWN_MARK, PER_PICTURE_HEADINGS, TABLE_HEADINGS
 from muraldata.evaluation.store import KeptScores
 from muraldata.evaluation.table import MISSING, Scores, Table, computed, differences, leak_notes, sample_note
 
@@ -57,7 +58,7 @@ def _by_hole_share(scores: Scores, metrics: Sequence[Metric]) -> Table:
             columns.append(_column(means, metric))
         for row, *cells in zip(rows, *columns, strict=True):
             body.append([metric.title, label_of(row), *cells])
-    headings = ["Metric", "Method", *(f"{bucket} %" for bucket in scores["buckets"]), "All"]
+    headings = [*TABLE_HEADINGS, *(f"{bucket} %" for bucket in scores["buckets"]), "All"]
     caption = ["Scores by hole share, with the best in bold.", sample_note(scores), *leak_notes(scores)]
     return Table(" ".join(caption), headings, body)
 
@@ -81,7 +82,7 @@ def _as_latex(table: Table) -> str:
     alignment = "l" * LABEL_COLUMNS + "r" * (len(table.headings) - LABEL_COLUMNS)
     lines = [
         r"\begin{table*}",
-        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}\renewcommand{\arraystretch}{1.2}",
         rf"\caption{{{_latex_cell(table.title)}}}",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\hline",
@@ -131,13 +132,16 @@ def write_table(path: Path, scores: Scores, metric_names: Sequence[str]) -> None
         ]
         _write_csv(path, [table.headings, *body])
         return
-    render = _as_latex if suffix == ".tex" else _as_markdown
-    write_text(path, "\n".join(map(render, [table, *differences(scores, metrics)])))
+    tables = [table, *differences(scores, metrics)]
+    if suffix == ".tex":
+        write_text(path, LATEX_MARK + "\n".join(map(_as_latex, tables)))
+    else:
+        write_text(path, MARKDOWN_MARK + "\n".join(map(_as_markdown, tables)))
 
 
 def write_per_picture(path: Path, rows: Sequence[Row], kept: Sequence[KeptScores], cases: Sequence[Case]) -> None:
     names = [name for name in METRICS if name in rows[0]["overall"]]
-    lines: list[Sequence[object]] = [["method", "condition", "pair", "source", "bucket", *names]]
+    lines: list[Sequence[object]] = [[*PER_PICTURE_HEADINGS, *names]]
     for row, own in zip(rows, kept, strict=True):
         for case in cases:
             values = own.scores[case.key].values

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from muraldata.evaluation.catalog import HEADLINE_METRICS, Metric
+from muraldata.evaluation.figure import plain_text
 from muraldata.evaluation.labels import Row, label_of
 from muraldata.evaluation.table import Scores, computed
 
@@ -56,7 +57,7 @@ def _plot_row(axes: Axes, row: Row, metric: Metric, method_number: int) -> Line2
     return line
 
 
-def scores_by_bucket(scores: Scores) -> bytes:
+def _bucket_figure(scores: Scores) -> Figure:
     rows = scores["rows"]
     metrics = computed(scores, HEADLINE_METRICS)
     methods = list(dict.fromkeys(row["method"] for row in rows))
@@ -66,7 +67,10 @@ def scores_by_bucket(scores: Scores) -> bytes:
         axes.set(title=metric.heading, xlabel="hole share (%)")
         lines = [_plot_row(axes, row, metric, methods.index(row["method"])) for row in rows]
     labels = [label_of(row) for row in rows]
-    legend = figure.legend(lines, labels, loc="outside lower center", ncols=LEGEND_COLUMNS, frameon=False)
-    for text in legend.get_texts():
-        text.set_parse_math(False)  # a $ in a run's name is not a formula
-    return _png(figure)
+    figure.legend(lines, labels, loc="outside lower center", ncols=LEGEND_COLUMNS, frameon=False)
+    return figure
+
+
+def scores_by_bucket(scores: Scores) -> bytes:
+    with plain_text():
+        return _png(_bucket_figure(scores))
