@@ -11,12 +11,12 @@ import typing
 import click
 import pytest
 from helpers import ROOT, cli, paint_folder, save
-from muraldata.dataset.storage.options import FOR_ONE_RUN
 
 import muraldata
 from muraldata.base.settings import Settings
 from muraldata.cli.main import main
 from muraldata.dataset.settings import AugmentSettings, BuildSettings, ExportSettings, MaskSettings, VerifySettings
+from muraldata.dataset.storage.options import FOR_ONE_RUN
 from muraldata.evaluation.settings import EvaluateSettings
 from muraldata.restoration.settings import RestoreSettings
 from muraldata.training.settings import TrainSettings
