@@ -101,6 +101,25 @@ def test_another_photograph_inherits_nothing_and_the_first_finds_all_again(folde
     assert splits_of(out)["back"] == "train" and drawing(out, "back") == edited
 
 
+@pytest.mark.parametrize("other", [paint(9, SIDE, SIDE)[0], np.roll(paint(0, SIDE, SIDE)[0], 3, axis=1)])
+def test_an_edited_drawing_goes_to_no_picture_that_it_would_not_fit(folders, other):
+    raw, out = folders
+    edited = edit_drawing(out, "p00", 5)
+    save(raw / "p00.png", other)
+    build_lines(raw, out, jobs=1)
+    assert not is_edited(out / "lines/p00.png")
+    assert [path.read_bytes() for path in out.glob("set-aside/*")] == [edited]
+
+
+def test_a_file_that_is_now_decoded_differently_is_drawn_again_in_its_split(folders, monkeypatch):
+    raw, out = folders
+    before = drawing(out, "p00")
+    (out / "images/p00.png").unlink()
+    monkeypatch.setattr(layers, "read_image", lambda path, limit: paint(9, SIDE, SIDE)[0])
+    assert build_lines(raw, out, jobs=1).processed == 1
+    assert drawing(out, "p00") != before and splits_of(out) == SPLITS and verify(out) == {}
+
+
 def test_an_edited_drawing_goes_to_the_copy_that_outlives_its_photograph(folders):
     raw, out = folders
     edited = edit_drawing(out, "p00", 5)

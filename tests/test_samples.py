@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 
 from muraldata import MuralError, ShardDataset, augment, build_lines, build_masks, paint, read_image, verify
 from muraldata.base.settings import setting
-from muraldata.dataset.samples.views import Pyramid, View, random_view
+from muraldata.dataset.samples.views import Pyramid, View, random_view, recolour
 from muraldata.dataset.settings import SampleSettings
 from muraldata.lines.canny import sketch_of
 from muraldata.lines.settings import LineSettings
@@ -52,6 +52,27 @@ def test_shrinking_does_not_alias(span, most):
     stripes[:, ::2] = 255
     pyramid = Pyramid(stripes, np.zeros((300, 300), bool))
     assert pyramid.render(View((150, 150), span, 0.1, False), SIZE)[0].std() < most  # of 127
+
+
+@pytest.mark.parametrize(("angle", "mirrored", "move"), [(0, True, np.fliplr), (np.pi / 2, False, np.rot90)])
+def test_a_view_mirrors_and_turns_its_square(angle, mirrored, move):
+    image = paint(0, 100, 100)[0]
+    rendered, _ = Pyramid(image, np.zeros((100, 100), bool)).render(View((52, 42), 1, angle, mirrored), SIZE)
+    assert np.abs(rendered.astype(int) - move(image[10:74, 20:84])).max() <= 1
+
+
+def test_recolouring_keeps_grey_neutral_and_spans_the_stated_brightness():
+    grey = np.full((8, 8, 3), 100, np.uint8)
+    colours = np.array([recolour(np.random.default_rng(seed), grey, 0.2)[0, 0] for seed in range(100)])
+    assert np.ptp(colours, axis=1).max() <= 1
+    assert 80 <= colours.min() <= 83 and 117 <= colours.max() <= 120
+
+
+def test_training_masks_come_in_all_eight_orientations(built):
+    pairs = ShardDataset(built, buckets=["20-30"]).pairs
+    drawn = {pairs.pair(index, epoch).mask.tobytes() for index in range(TARGET) for epoch in range(10)}
+    stored = list(pairs.masks("20-30"))
+    assert drawn == {np.rot90(side, k).tobytes() for mask in stored for side in (mask, mask.T) for k in range(4)}
 
 
 def test_the_target_is_met_exactly_and_spread_evenly_over_the_training_sources(built):

@@ -77,6 +77,15 @@ def test_a_photograph_that_joins_two_splits_leaves_the_test_set_clean(tmp_path):
     assert set(splits_of(tmp_path / "out").values()) == {"train"}
 
 
+def test_another_seed_splits_afresh_and_then_holds(raw, dataset):
+    first = splits_of(dataset)
+    assert "split afresh" in cli("build-lines", raw, dataset, "--seed", 1)
+    second = splits_of(dataset)
+    assert second != first and Counter(second.values()) == Counter(first.values())
+    build_lines(raw, dataset)
+    assert splits_of(dataset) == second
+
+
 def test_folders_can_be_the_groups(tmp_path):
     for cave in range(3):
         paint_folder(tmp_path / f"raw/cave{cave}", [2 * cave, 2 * cave + 1], 64)
