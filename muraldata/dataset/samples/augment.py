@@ -18,10 +18,9 @@ from muraldata.dataset.samples.plan import ShardTask, plan_shards
 from muraldata.dataset.samples.views import Pyramid, fixed_corners, random_view, recolour
 from muraldata.dataset.settings import TARGET_MISSING, AugmentSettings, SampleSettings
 from muraldata.dataset.storage import shards
-from muraldata.dataset.storage.identity import ANY_SIZE
 from muraldata.dataset.storage.manifest import Manifest, Shard, editing, is_dataset, layer_path
 from muraldata.dataset.storage.options import recall
-from muraldata.imaging.files import read_image, require_size
+from muraldata.imaging.files import NO_PIXEL_LIMIT, read_image, require_size
 from muraldata.lines.canny import sketch_of
 from muraldata.lines.drawings import read_drawing
 
@@ -38,9 +37,9 @@ class AugmentResult:
 
 
 def _read_source(dataset: Path, name: str) -> Pyramid:
-    image = read_image(layer_path(dataset, "images", name), ANY_SIZE)
+    image = read_image(layer_path(dataset, "images", name), NO_PIXEL_LIMIT)
     drawing_path = layer_path(dataset, "lines", name)
-    drawing = read_drawing(drawing_path, ANY_SIZE)
+    drawing = read_drawing(drawing_path, NO_PIXEL_LIMIT)
     require_size(drawing_path, drawing, image.shape)
     return Pyramid(image, drawing)
 

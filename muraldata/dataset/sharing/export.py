@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from muraldata.base.errors import MuralError
@@ -53,7 +54,7 @@ def _folders_of(split: str) -> list[str]:
 def _write_pair(pair: Pair, paths: dict[str, Path]) -> None:
     write_image(paths["images"], pair.image)
     # MuralNet's loader takes 1 - rgb2gray(drawing), which needs three channels. It takes masks as they are.
-    write_image(paths["lines"], np.dstack([as_coverage(~pair.lines)] * 3))
+    write_image(paths["lines"], cv2.cvtColor(as_coverage(~pair.lines), cv2.COLOR_GRAY2RGB))
     write_grey(paths["edges"], as_coverage(pair.sketch))
     write_grey(paths["masks"], as_coverage(pair.mask))
     if "damaged" in paths:

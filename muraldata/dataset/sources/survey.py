@@ -11,9 +11,9 @@ from muraldata.dataset.sources.fingerprints import fingerprint_path, is_whole_fi
 from muraldata.dataset.sources.history import KnownPictures
 from muraldata.dataset.sources.layers import Job
 from muraldata.dataset.sources.names import name_sources
-from muraldata.dataset.storage.identity import ANY_SIZE, hash_pixels
+from muraldata.dataset.storage.identity import hash_pixels
 from muraldata.dataset.storage.manifest import LAYERS, Manifest, Source, is_dataset
-from muraldata.imaging.files import NotAPicture, PictureError, opened, read_image
+from muraldata.imaging.files import NO_PIXEL_LIMIT, NotAPicture, PictureError, opened, read_image
 from muraldata.imaging.folders import Partners, list_files, looks_like_picture
 
 ADD_PICTURES = "Put JPEG, PNG, TIFF or WebP files in it."
@@ -77,7 +77,7 @@ def require_same_collection(raw: Path, files: list[str], manifest: Manifest) -> 
     known = KnownPictures(manifest.folder, [*sources, *manifest.departed])
     for file in files:
         try:
-            image = read_image(raw / file, ANY_SIZE)
+            image = read_image(raw / file, NO_PIXEL_LIMIT)
         except PictureError:
             continue
         if known.matching(hash_pixels(image), image.shape[:2], functools.partial(small_grey, image)):

@@ -5,9 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from muraldata.imaging.files import PictureError, read_image
-
-ANY_SIZE = 2**62  # `max_pixels` for the dataset's own files, which passed the limit on their way in
+from muraldata.imaging.files import NO_PIXEL_LIMIT, PictureError, read_image
 
 
 def hash_pixels(image: np.ndarray) -> str:
@@ -21,6 +19,6 @@ def hash_pixels(image: np.ndarray) -> str:
 def hash_pixels_in(path: Path) -> str:
     """`hash_pixels` of a picture file, or "" if it is missing or unreadable."""
     try:
-        return hash_pixels(read_image(path, ANY_SIZE))
+        return hash_pixels(read_image(path, NO_PIXEL_LIMIT))
     except PictureError:
         return ""

@@ -12,10 +12,9 @@ from muraldata.base.messages import progress
 from muraldata.base.parallel import parallel_map
 from muraldata.base.settings import DEFAULT_DATASET, documents_options
 from muraldata.dataset.settings import VerifySettings
-from muraldata.dataset.storage.identity import ANY_SIZE
 from muraldata.dataset.storage.manifest import FILE_NAME, DamagedManifest, Manifest
 from muraldata.dataset.storage.shards import ShardReader, sha256_when_closed
-from muraldata.imaging.files import PictureError, require_size
+from muraldata.imaging.files import NO_PIXEL_LIMIT, PictureError, require_size
 from muraldata.lines.drawings import read_drawing
 
 
@@ -32,7 +31,7 @@ def _check_drawing(manifest: Manifest, name: str) -> str | None:
     if _check_hash(path, source.lines_sha256) is None:
         return None
     try:
-        require_size(path, read_drawing(path, ANY_SIZE), (source.height, source.width))
+        require_size(path, read_drawing(path, NO_PIXEL_LIMIT), (source.height, source.width))
     except PictureError as error:
         return error.cause
     return "changed since the samples were made; run augment again" if manifest.shards else None
