@@ -213,3 +213,23 @@ def test_real_jpeg_masks_are_cut_at_half():
     for path in paths:
         dark = read_image(path)[..., 0] < 128
         assert np.count_nonzero(read_mask(path, invert=True)[0] ^ dark) < 0.001 * dark.sum()
+
+
+def test_a_pale_stroke_counts_where_it_runs_along_a_black_one(tmp_path):
+    beside = np.roll(STROKE, 2, axis=0)
+    assert np.array_equal(
+        read_drawing(save(tmp_path / "a.png", grey(STROKE, 0, grey(beside, 150, 255)))), STROKE | beside
+    )
+
+
+def test_marks_as_faint_as_rough_papers_own_tones_are_not_strokes(tmp_path):
+    paper = np.random.default_rng(0).normal(225, 8, LINES.shape).clip(0, 255)
+    stains = box_mask(LINES.shape, (70, 10, 2, 100))
+    assert np.array_equal(read_drawing(save(tmp_path / "a.png", grey(STROKE, 0, grey(stains, 165, paper)))), STROKE)
+
+
+def test_a_block_left_by_compression_is_not_a_label(tmp_path):
+    soft = cv2.GaussianBlur(grey(MASK), (0, 0), 0.8)
+    block = box_mask(MASK.shape, (8, 88, 24, 24))
+    holes = read_mask(save(tmp_path / "a.png", grey(block, 2, soft)))[0]
+    assert np.count_nonzero(holes ^ MASK) < 0.01 * MASK.sum()

@@ -174,3 +174,26 @@ def test_credits_cross_between_formats(folder, scan, output):
     exif.update(credits)
     with Image.open(restored(save(folder / scan, PAINTING, exif=exif), output)) as result:
         assert {code: result.getexif().get(code) for code in credits} == credits
+
+
+@pytest.mark.parametrize("channels", [PAINTING, np.dstack([PAINTING, np.uint8(255) * ~MASK[::-1, ::-1]])])
+def test_an_open_scan_can_be_filled_twice_and_gives_the_commands_pixels(folder, channels):
+    scan = Scan.read(save(folder / "scan.png", channels))
+    restorer = Restorer()
+    fill_scan(restorer, scan, Damage(np.ascontiguousarray(MASK[::-1])), "none")
+    after = fill_scan(restorer, scan, Damage(MASK), "none").after
+    assert np.array_equal(scan.pixels, channels) and np.array_equal(scan.srgb(), read_image("scan.png"))
+    assert np.array_equal(after.srgb(), read_image(restored("scan.png")))
+
+
+def test_the_model_is_told_of_transparency_only_near_the_holes(folder):
+    class Spy(MeanFill):
+        def __call__(self, image, mask, lines, lines_mode):
+            self.mask = mask
+            return image
+
+    border = box_mask((64, 400), (0, 0, 20, 400))
+    holes = box_mask(border.shape, (20, 40, 16, 20))
+    scan = Scan.read(save(folder / "scan.png", np.dstack([np.uint8(255) * ~border] * 4)))
+    fill_scan(spy := Spy(), scan, Damage(holes))
+    assert spy.mask[:36, 40:60].all() and not spy.mask[:, 150:].any()

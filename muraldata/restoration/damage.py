@@ -22,7 +22,8 @@ LARGE_HOLE_SHARE = 0.5  # a mask with more damage than this is probably inverted
 # What tells paint on a flattened copy of the scan.
 SAMPLE_PX = 256
 MID_TONES = (12, 243)  # black and white prove nothing: masks and scans both have them
-COPY_TOLERANCE = 6  # of 255, for a copy saved as JPEG
+MASK_TOLERANCE = 12  # of 255, for a copy saved as JPEG
+DRAWING_TOLERANCE = 6  # less, since paper can be close to the colour of plaster
 COPY_SHARE = 0.4  # of the scan's mid-tones
 MIN_COPIED_TONES = 20  # a label or the paper may match the scan by chance, but only in a few tones
 
@@ -34,7 +35,7 @@ class Damage:
     read_as: str = ""  # how the mask files were understood
 
 
-def _shows_scan(layer: Layer, scan: Scan) -> bool:
+def _shows_scan(layer: Layer, scan: Scan, tolerance: int) -> bool:
     if layer.alpha is not None:  # the marks are then in the alpha, whatever the colours
         return False
     step = 1 + max(scan.shape) // SAMPLE_PX
@@ -43,15 +44,15 @@ def _shows_scan(layer: Layer, scan: Scan) -> bool:
     is_mid_tone = (brightest > MID_TONES[0]) & (darkest < MID_TONES[1])
     layer_tones = np.dstack([layer.darkest[::step, ::step], layer.brightest[::step, ::step]])  # (h, w, 2)
     difference = cv2.absdiff(layer_tones, np.dstack([darkest, brightest])).max(axis=2)
-    is_copied = is_mid_tone & (difference <= COPY_TOLERANCE)
+    is_copied = is_mid_tone & (difference <= tolerance)
     copied_tones = np.unique(layer_tones[is_copied], axis=0)
     return bool(is_copied.sum() > COPY_SHARE * is_mid_tone.sum() and len(copied_tones) >= MIN_COPIED_TONES)
 
 
-def _layer_over(scan: Scan, path: Path, max_pixels: int) -> Layer:
+def _layer_over(scan: Scan, path: Path, tolerance: int, max_pixels: int) -> Layer:
     layer = read_layer(path, max_pixels)
     require_size(path, layer.darkest, scan.shape)
-    if _shows_scan(layer, scan):
+    if _shows_scan(layer, scan, tolerance):
         raise PictureError(path, "the photograph shows in it. Save the painted layer alone, without the scan beneath")
     return layer
 
@@ -67,7 +68,8 @@ def _joined_masks(paths: tuple[Path, ...], scan: Scan, settings: RestoreSettings
     joined = np.zeros(scan.shape, bool)
     readings = []
     for path in paths:
-        holes, how = holes_in(_layer_over(scan, path, settings.max_pixels), settings.invert, path)
+        layer = _layer_over(scan, path, MASK_TOLERANCE, settings.max_pixels)
+        holes, how = holes_in(layer, settings.invert, path)
         log.info("Read %s as: %s; %.1f %% is damage.", path, how, 100 * np.count_nonzero(holes) / holes.size)
         joined |= holes
         readings.append(how)
@@ -91,5 +93,6 @@ def read_damage(case: Case, scan: Scan, settings: RestoreSettings) -> Damage:
 
     drawing = None
     if case.lines:
-        drawing = strokes_in(_layer_over(scan, case.lines, settings.max_pixels), case.lines)
+        layer = _layer_over(scan, case.lines, DRAWING_TOLERANCE, settings.max_pixels)
+        drawing = strokes_in(layer, case.lines)
     return Damage(holes, drawing, read_as)

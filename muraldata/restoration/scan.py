@@ -67,7 +67,9 @@ class Scan:
         return self.metadata.attached_to(image.copy(**self.header))
 
     def srgb(self) -> np.ndarray:
-        """H x W x 3 uint8, as `read_image` gives it: for showing, and for extracting lines."""
+        """H x W x 3 uint8, as `read_image` gives it: for showing, and for extracting lines. May be `pixels`."""
+        if self._is_8_bit_rgb() and colour.usable_profile(self.as_image()) is None:
+            return self.pixels
         return pixels_of(colour.to_srgb(self.as_image(), self.white))
 
     def sampled(self, step: int) -> "Scan":
@@ -82,7 +84,9 @@ class Scan:
         return fitted(pixels_of(colour.to_srgb(small, self.white)), side_px)
 
     def working_rgb(self) -> np.ndarray:
-        """H x W x 3 uint8 in the working space, whatever the transparency: what the model fills."""
+        """H x W x 3 uint8 in the working space, whatever the transparency: what the model fills. May be `pixels`."""
+        if self._is_8_bit_rgb():
+            return self.pixels
         image = self.as_image()
         if image.interpretation == "cmyk":
             return pixels_of(colour.to_rgb(image, self.white, CMYK_WORKING_PROFILE))
@@ -104,6 +108,9 @@ class Scan:
             pixels[..., band][holes] = self.white
         no_data = None if self.no_data is None else self.no_data & ~holes
         return dataclasses.replace(self, pixels=pixels, no_data=no_data)
+
+    def _is_8_bit_rgb(self) -> bool:
+        return self.pixels.dtype == np.uint8 and self.pixels.shape[2] == colour.colour_bands(self.as_image()) == 3
 
     def _is_linear(self) -> bool:
         """True if the values are proportional to light. At 8 bits, their shadows would be too dark and too coarse."""
