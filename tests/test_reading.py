@@ -228,8 +228,8 @@ def test_marks_as_faint_as_rough_papers_own_tones_are_not_strokes(tmp_path):
     assert np.array_equal(read_drawing(save(tmp_path / "a.png", grey(STROKE, 0, grey(stains, 165, paper)))), STROKE)
 
 
-def test_a_block_left_by_compression_is_not_a_label(tmp_path):
-    soft = cv2.GaussianBlur(grey(MASK), (0, 0), 0.8)
+def test_a_faint_block_in_a_mask_with_soft_edges_is_not_a_label(tmp_path):
+    soft = cv2.circle(grey(MASK, 0), (40, 48), 30, 255, cv2.FILLED, cv2.LINE_AA)
     block = box_mask(MASK.shape, (8, 88, 24, 24))
     holes = read_mask(save(tmp_path / "a.png", grey(block, 2, soft)))[0]
-    assert np.count_nonzero(holes ^ MASK) < 0.01 * MASK.sum()
+    assert np.count_nonzero(holes ^ (soft > 127)) < 0.01 * holes.sum()
