@@ -1,7 +1,7 @@
 """From a scan and its damage to the files of a result. `restore` is `fill_scan`, then `export`."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from muraldata.restoration.scan import Scan
 from muraldata.restoration.settings import RestoreSettings
 
 if TYPE_CHECKING:
-    from muraldata.restoration.restorer import Restorer
+    from muraldata.restoration.restorer import LinesMode, Restorer
 
 SHEET_PX = 900
 
@@ -40,7 +40,7 @@ def fill_scan(restorer: "Restorer", scan: Scan, damage: Damage, lines_mode: str 
     unknown = unknown_pixels(holes, scan.no_data)
 
     image = cover_no_data(scan.srgb(), holes, scan.no_data)
-    guide = restorer.guide(image, unknown, damage.drawing, lines_mode=lines_mode)
+    guide = restorer.guide(image, unknown, damage.drawing, lines_mode=cast("LinesMode", lines_mode))
     del image  # 300 MB at 100 megapixels
 
     image = cover_no_data(scan.working_rgb(), holes, scan.no_data)
