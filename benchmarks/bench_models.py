@@ -18,6 +18,7 @@ from muraldata.models.vgg import VGG
 from muraldata.training.batches import Batch, Stream
 from muraldata.training.learner import Learner
 from muraldata.training.ranks import Ranks
+from muraldata.training.recipes.recipe import Recipe
 from muraldata.training.registry import make_recipe
 from muraldata.training.settings import TrainSettings
 
@@ -39,7 +40,7 @@ def _pairs(work: Path) -> Pairs:
 
 
 def _batches(pairs: Pairs, side: int, batch_size: int):
-    stream = Stream(pairs, guide="lines", side=side, rough_lines=True, seed=0)
+    stream = Stream(pairs, guide="lines", side=side, roughen=Recipe.roughen, seed=0)
     return stream.batches(start=0, size=batch_size, ranks=Ranks.alone(torch.device("cpu")), jobs=1)
 
 

@@ -24,7 +24,7 @@ from muraldata.imaging.noise import fractal_noise
 from muraldata.imaging.synthetic import GROUNDS, paint
 from muraldata.lines.settings import LineSettings
 from muraldata.lines.slim import SlimDexiNed
-from muraldata.training.muon import muon_and_adam
+from muraldata.models.muon import muon_and_adam
 
 CROP_PX = 96
 CENTRE_MARGIN_PX = 56  # the least distance from a crop's centre to the picture's edge

@@ -14,12 +14,12 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from muraldata import paint
 from muraldata.lines.settings import LineSettings
+from muraldata.models.muon import muon_and_adam
 from muraldata.models.registry import BUILT_IN, model_spec
 from muraldata.models.vgg import VGG
 from muraldata.training import losses
 from muraldata.training.batches import Batch
 from muraldata.training.learner import Learner
-from muraldata.training.muon import muon_and_adam
 from muraldata.training.ranks import Ranks
 from muraldata.training.registry import make_recipe
 from muraldata.training.rough_lines import roughen

@@ -12,6 +12,7 @@ from muraldata.imaging.files import read_no_data
 from muraldata.restoration.damage import Damage
 from muraldata.restoration.export import fill_scan
 from muraldata.restoration.scan import Scan
+from muraldata.restoration.settings import RestoreSettings
 
 PAINTING = paint(3, 64, 96)[0]
 MASK = box_mask(PAINTING.shape, (20, 40, 16, 20))
@@ -37,10 +38,15 @@ def restored(scan, output="new.tif"):
 class MeanFill:
     """Stands in for the model, so that only the conversions show."""
 
-    def guide(self, image, mask, lines, lines_mode):
+    adaptation = None
+
+    def working_scale(self, image, scale):
+        return 1
+
+    def guide(self, image, mask, lines, **options):
         return np.zeros_like(mask)
 
-    def __call__(self, image, mask, lines, lines_mode):
+    def __call__(self, image, mask, lines, hints, **options):
         return np.where(mask[..., None], image[~mask].mean(axis=0).round().astype(np.uint8), image)
 
 
@@ -104,7 +110,9 @@ def test_the_fill_takes_nothing_from_a_transparent_border(folder):
 def test_the_fill_keeps_a_colour_outside_srgb(scale):
     wall = np.full_like(PAINTING, (10, 170, 150)) * scale
     tifffile.imwrite("scan.tif", wall * ~MASK[..., None], iccprofile=profile_of("p3"))
-    assert np.array_equal(fill_scan(MeanFill(), Scan.read("scan.tif"), Damage(MASK)).after.pixels, wall)
+    assert np.array_equal(
+        fill_scan(MeanFill(), Scan.read("scan.tif"), Damage(MASK), RestoreSettings()).after.pixels, wall
+    )
     in_own_values = Restorer()(np.uint8(wall // scale), MASK, lines_mode="none")
     assert np.array_equal(tifffile.imread(restored("scan.tif")), in_own_values * scale)
 
@@ -117,7 +125,7 @@ def test_the_shadows_of_a_linear_scan_keep_their_depth():
             profile[start : start + 12] = b"curv" + bytes(8)  # a curve with no points is the identity
     wall = np.full(PAINTING.shape, (380, 640, 900), np.uint16)
     tifffile.imwrite("scan.tif", wall, iccprofile=bytes(profile))
-    after = fill_scan(MeanFill(), Scan.read("scan.tif"), Damage(MASK)).after
+    after = fill_scan(MeanFill(), Scan.read("scan.tif"), Damage(MASK), RestoreSettings()).after
     assert np.abs(after.pixels / wall - 1).max() < 0.05
 
 
@@ -180,20 +188,20 @@ def test_credits_cross_between_formats(folder, scan, output):
 def test_an_open_scan_can_be_filled_twice_and_gives_the_commands_pixels(folder, channels):
     scan = Scan.read(save(folder / "scan.png", channels))
     restorer = Restorer()
-    fill_scan(restorer, scan, Damage(np.ascontiguousarray(MASK[::-1])), "none")
-    after = fill_scan(restorer, scan, Damage(MASK), "none").after
+    fill_scan(restorer, scan, Damage(np.ascontiguousarray(MASK[::-1])), RestoreSettings(lines_mode="none"))
+    after = fill_scan(restorer, scan, Damage(MASK), RestoreSettings(lines_mode="none")).after
     assert np.array_equal(scan.pixels, channels) and np.array_equal(scan.srgb(), read_image("scan.png"))
     assert np.array_equal(after.srgb(), read_image(restored("scan.png")))
 
 
 def test_the_model_is_told_of_transparency_only_near_the_holes(folder):
     class Spy(MeanFill):
-        def __call__(self, image, mask, lines, lines_mode):
+        def __call__(self, image, mask, lines, hints, **options):
             self.mask = mask
             return image
 
     border = box_mask((64, 400), (0, 0, 20, 400))
     holes = box_mask(border.shape, (20, 40, 16, 20))
     scan = Scan.read(save(folder / "scan.png", np.dstack([np.uint8(255) * ~border] * 4)))
-    fill_scan(spy := Spy(), scan, Damage(holes))
+    fill_scan(spy := Spy(), scan, Damage(holes), RestoreSettings())
     assert spy.mask[:36, 40:60].all() and not spy.mask[:, 150:].any()

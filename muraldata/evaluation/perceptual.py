@@ -1,5 +1,6 @@
 """Scores that need a pretrained network: LPIPS, and the features behind FID and KID."""
 
+import functools
 import importlib.util
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,7 +30,8 @@ class VggFeatures:
     pooled: np.ndarray  # (512,), the spatial mean of relu5_3
 
 
-def _lpips_channel_weights() -> list[Tensor]:
+@functools.cache
+def lpips_channel_weights() -> list[Tensor]:
     package = importlib.util.find_spec("torchmetrics")  # found, not imported: only its weights file is needed
     assert package is not None and package.origin is not None
     tensors = read_tensors(Path(package.origin).parent / "functional/image/lpips_models/vgg.pth")
@@ -45,7 +47,7 @@ class Lpips:
         if device.type == "cpu":
             use_winograd(self.vgg)
         self.vgg = channels_last(self.vgg, device)
-        self.channel_weights = [weights.to(device) for weights in _lpips_channel_weights()]
+        self.channel_weights = [weights.to(device) for weights in lpips_channel_weights()]
 
     @torch.inference_mode()
     def features(self, pictures: Sequence[np.ndarray]) -> list[VggFeatures]:

@@ -1,5 +1,7 @@
 """Fills that need no learning. Both take (N, 4, H, W) of colour x weight and weight, with weight 0 in the holes."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -8,11 +10,18 @@ EPS = 1e-6
 MID_GREY = 0.5  # the fill of a picture with no known pixel
 TRUSTED_WEIGHT = 0.5  # a cell that is at least this much known keeps its own colour
 
-JUMPS = (1, 2, 4, 8, 16, 1, 2, 4, 8)  # in cells
-# The fading of a weight, as natural logarithms.
-FADE_PER_CELL = 0.65
-FADE_PER_LINE = 6.0
 MAX_FADE = 30
+
+
+@dataclass(frozen=True)
+class Spread:
+    jumps: tuple[int, ...]  # in cells
+    fade_per_cell: float  # of a weight, as a natural logarithm
+    fade_per_line: float
+
+
+LOOSE = Spread((1, 2, 4, 8, 16, 1, 2, 4, 8), 0.65, 6.0)  # near paint across a line counts as much as far paint
+STRICT = Spread((1, 2, 4) * 5, 0.5, 20.0)  # follows a narrow, winding ribbon, and all but stops at a line
 
 
 def pyramid_fill(weighted: Tensor) -> Tensor:
@@ -40,16 +49,16 @@ def _exchange(weighted: Tensor, total_fade: Tensor, dim: int, jump: int) -> Tens
     return result
 
 
-def spread_within_lines(weighted: Tensor, lines: Tensor) -> Tensor:
+def spread_within_lines(weighted: Tensor, lines: Tensor, how: Spread = LOOSE) -> Tensor:
     """Carries colour and weight along rows and columns in growing jumps. They fade with distance, and fast at a line.
 
     So a cell's colour comes from the intact paint of its own outlined region, and its weight tells how near that is.
     `lines` is (N, 1, H, W). Returns (N, 4, H, W).
     """
-    fade = FADE_PER_CELL + FADE_PER_LINE * lines
+    fade = how.fade_per_cell + how.fade_per_line * lines
     total_fades = {dim: fade.cumsum(dim) - fade / 2 for dim in (2, 3)}  # from the border to each cell's centre
     spread = weighted.contiguous()
-    for jump in JUMPS:
+    for jump in how.jumps:
         for dim, total_fade in total_fades.items():
             spread = _exchange(spread, total_fade, dim, jump)
     return spread

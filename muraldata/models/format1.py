@@ -18,6 +18,10 @@ _FIXED: dict[str, dict[str, Any]] = {
         "detail_gain": 8.0,
         "region_trust": 0.7,
         "correction_scale": 0.25,
+        "line_cues": False,
+        "context_blocks": 0,
+        "draws_lines": False,
+        "texture_width": 0,
     },
 }
 _STAGES = {"muralnet": ("structure", "colour"), "scanet": ("coarse", "fine"), "lite": ("pixels", "texture")}

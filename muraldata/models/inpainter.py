@@ -1,6 +1,6 @@
 """What every model offers: fill the holes of a picture, guided by a drawing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -52,14 +52,25 @@ class Inpainter(nn.Module):
         padded = max(side, self.least_px)
         return padded + -padded % self.multiple_px - side
 
-    def predict(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
-        """`fill` at any size. It is not clamped, so that a loss can pull back a value that is out of range."""
+    def _at_any_size(self, function: Callable[..., Tensor], image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
         height, width = image.shape[-2:]
         padding = (0, self._padding(width), 0, self._padding(height))
         layers = [image, mask, guide]
         if any(padding):
             layers = [F.pad(layer, padding, "replicate") for layer in layers]
-        return self.fill(*layers)[..., :height, :width].float()
+        return function(*layers)[..., :height, :width].float()
+
+    def predict(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+        """`fill` at any size. It is not clamped, so that a loss can pull back a value that is out of range."""
+        return self._at_any_size(self.fill, image, mask, guide)
+
+    def predict_smooth(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+        """`predict` without any texture that the model copies, which a pixel loss would only punish."""
+        return self.predict(image, mask, guide)
+
+    def predict_lines(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+        """(N, 1, H, W): the chance of a line at each pixel of the holes."""
+        raise MuralError("This model cannot guess lines. The bundled one can.")
 
     def forward(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
         """The picture with its holes filled, at any size."""

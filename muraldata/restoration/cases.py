@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from muraldata.base.errors import MuralError
@@ -17,6 +17,8 @@ class Case:
     lines: Path | None
     output: Path
     lines_mode: str = "add"
+    hints: Path | None = None
+    draft: bool = False  # whether the model's guess at the missing lines is written too
 
     @property
     def inputs(self) -> dict[str, Path]:
@@ -26,6 +28,8 @@ class Case:
             inputs["mask" if number == 1 else f"mask_{number}"] = mask
         if self.lines:
             inputs["lines"] = self.lines
+        if self.hints:
+            inputs["hints"] = self.hints
         return inputs
 
     @property
@@ -35,13 +39,16 @@ class Case:
     @property
     def outputs(self) -> dict[str, Path]:
         """The pictures to write, by their names in the record."""
-        return {
+        outputs = {
             "result": self.output,
             "mask": self.output.with_suffix(".mask-used.png"),
             "lines": self.output.with_suffix(".lines.png") if self.shows_extracted_lines_only else self.lines_used,
             "fill": self.output.with_suffix(".fill.png"),
             "sheet": self.output.with_suffix(".sheet.png"),
         }
+        if self.draft:
+            outputs["draft"] = self.output.with_suffix(".lines-draft.png")
+        return outputs
 
     @property
     def lines_used(self) -> Path:
@@ -66,9 +73,9 @@ def _masks_of(file: str, mask_folders: Sequence[Partners]) -> tuple[Path, ...]:
     return tuple(folder.of(file) for folder in holding)
 
 
-def _stray_masks(files: Sequence[str], masks: Partners) -> list[Path]:
-    paired = {mask for file in files for mask in masks.candidates(file)}
-    return [masks.folder / mask for mask in masks.files if mask not in paired]
+def _strays(files: Sequence[str], layers: Partners) -> list[Path]:
+    paired = {layer for file in files for layer in layers.candidates(file)}
+    return [layers.folder / layer for layer in layers.files if layer not in paired]
 
 
 def pair_folders(folders: Case) -> tuple[list[Case], dict[str, str]]:
@@ -80,6 +87,7 @@ def pair_folders(folders: Case) -> tuple[list[Case], dict[str, str]]:
     files = list_pictures(folders.image)
     mask_folders = [Partners(folder, "mask") for folder in folders.masks]
     drawings = Partners(folders.lines, "drawing") if folders.lines else None
+    hints = Partners(folders.hints, "hints") if folders.hints else None
     stems = Counter(without_suffix(file) for file in files)
 
     cases = []
@@ -90,12 +98,14 @@ def pair_folders(folders: Case) -> tuple[list[Case], dict[str, str]]:
         try:
             output = folders.output / (name + _lossless_suffix(scan))
             drawing = drawings.of(file) if drawings else None
-            cases.append(Case(scan, _masks_of(file, mask_folders), drawing, output, folders.lines_mode))
+            dabs = hints.of(file) if hints and hints.candidates(file) else None  # not every scan needs any
+            masks_of_scan = _masks_of(file, mask_folders)
+            cases.append(replace(folders, image=scan, masks=masks_of_scan, lines=drawing, output=output, hints=dabs))
         except PictureError as error:
             failed[file] = error.cause
         except MuralError as error:
             failed[file] = str(error)
-    for masks in mask_folders:
-        for stray in _stray_masks(files, masks):
+    for layers in [*mask_folders, hints] if hints else mask_folders:
+        for stray in _strays(files, layers):
             failed[str(stray)] = f"no picture of that name in {folders.image}"
     return cases, failed

@@ -1,4 +1,4 @@
-"""The user's masks and drawing, read and checked against their scan."""
+"""The user's masks, drawing and colour hints, read and checked against their scan."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,8 @@ import numpy as np
 
 from muraldata.base.errors import MuralError
 from muraldata.base.messages import log
-from muraldata.imaging.files import PictureError, require_size
+from muraldata.imaging import colour
+from muraldata.imaging.files import PictureError, opened, pixels_of, require_size
 from muraldata.imaging.layers import Layer, read_layer
 from muraldata.imaging.morphology import dilate
 from muraldata.lines.drawings import strokes_in
@@ -18,6 +19,7 @@ from muraldata.restoration.scan import Scan
 from muraldata.restoration.settings import RestoreSettings
 
 LARGE_HOLE_SHARE = 0.5  # a mask with more damage than this is probably inverted
+FAINTEST_DAB = 0.1  # of the greatest opacity; the faint rim of a soft brush stores its colour too coarsely
 
 # What tells paint on a flattened copy of the scan.
 SAMPLE_PX = 256
@@ -33,6 +35,7 @@ class Damage:
     holes: np.ndarray  # H x W bool
     drawing: np.ndarray | None = None  # H x W bool
     read_as: str = ""  # how the mask files were understood
+    hints: np.ndarray | None = None  # H x W x 4 uint8, in sRGB
 
 
 def _shows_scan(layer: Layer, scan: Scan, tolerance: int) -> bool:
@@ -76,6 +79,16 @@ def _joined_masks(paths: tuple[Path, ...], scan: Scan, settings: RestoreSettings
     return joined, "; ".join(readings)
 
 
+def read_hints(path: Path, max_pixels: int) -> np.ndarray:
+    """H x W x 4 uint8, in sRGB. A dab is opaque, however lightly it was painted, and the rest is transparent."""
+    with opened(path, max_pixels) as image:
+        band = colour.alpha_band(image)
+        if band is None or image[band].min() > 0:
+            raise PictureError(path, "it has no transparent part. Save the layer of colour dabs alone")
+        colours = colour.to_rgb(image[: colour.colour_bands(image)], colour.white_level(image))
+        return pixels_of(colours.bandjoin(image[band] > FAINTEST_DAB * image[band].max()))
+
+
 def read_damage(case: Case, scan: Scan, settings: RestoreSettings) -> Damage:
     marked, read_as = _joined_masks(case.masks, scan, settings)
     name = " with ".join(map(str, case.masks))
@@ -95,4 +108,10 @@ def read_damage(case: Case, scan: Scan, settings: RestoreSettings) -> Damage:
     if case.lines:
         layer = _layer_over(scan, case.lines, DRAWING_TOLERANCE, settings.max_pixels)
         drawing = strokes_in(layer, case.lines)
-    return Damage(holes, drawing, read_as)
+    hints = None
+    if case.hints:
+        hints = read_hints(case.hints, settings.max_pixels)
+        require_size(case.hints, hints, scan.shape)
+        if not hints[..., 3][holes].any():
+            log.warning("No dab of %s lies in a hole, so it changes nothing.", case.hints)
+    return Damage(holes, drawing, read_as, hints)

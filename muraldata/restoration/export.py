@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
+from tqdm import tqdm
 
 from muraldata.base.files import write_json
+from muraldata.base.messages import duration, log
 from muraldata.base.parallel import parallel_map
 from muraldata.imaging.files import write_image
 from muraldata.imaging.layers import write_bits
@@ -21,6 +23,7 @@ from muraldata.restoration.scan import Scan
 from muraldata.restoration.settings import RestoreSettings
 
 if TYPE_CHECKING:
+    from muraldata.restoration.adapting import Adaptation
     from muraldata.restoration.restorer import LinesMode, Restorer
 
 SHEET_PX = 900
@@ -32,21 +35,37 @@ class Restoration:
     after: Scan
     damage: Damage
     guide: np.ndarray  # H x W bool: the lines that the model was shown
+    scale: float  # at which the model worked
+    adaptation: "Adaptation | None" = None
+    draft: np.ndarray | None = None  # H x W bool: the model's guess at the lines in the holes
 
 
-def fill_scan(restorer: "Restorer", scan: Scan, damage: Damage, lines_mode: str = "add") -> Restoration:
+def fill_scan(restorer: "Restorer", scan: Scan, damage: Damage, settings: RestoreSettings) -> Restoration:
     """Restore in memory. Neither the scan nor the damage is changed."""
     holes = damage.holes
     unknown = unknown_pixels(holes, scan.no_data)
 
     image = cover_no_data(scan.srgb(), holes, scan.no_data)
-    guide = restorer.guide(image, unknown, damage.drawing, lines_mode=cast("LinesMode", lines_mode))
+    scale = restorer.working_scale(image, settings.scale)
+    lines_mode = cast("LinesMode", settings.lines_mode)
+    guide = restorer.guide(image, unknown, damage.drawing, lines_mode=lines_mode, scale=scale)
+    draft = restorer.draft_lines(image, unknown, guide, scale=scale) & holes if settings.draft else None
     del image  # 300 MB at 100 megapixels
 
     image = cover_no_data(scan.working_rgb(), holes, scan.no_data)
-    fill = restorer(image, unknown, guide, lines_mode="replace")[holes]  # (N, 3)
+    if settings.adapt:
+        log.info("Fitting the model to this wall for %s.", duration(settings.adapt))
+        restorer = restorer.adapted(image, unknown, settings.adapt, guide, scale=scale)
+    hints = None if damage.hints is None else scan.hints_in_working_space(damage.hints)
+    with tqdm(desc="Filling", disable=None, leave=False) as bar:
+
+        def show(done: int, planned: int) -> None:
+            bar.total = planned
+            bar.update(done - bar.n)
+
+        fill = restorer(image, unknown, guide, hints, lines_mode="replace", scale=scale, progress=show)[holes]  # (N, 3)
     del image
-    return Restoration(scan, scan.with_fill(holes, fill), damage, guide)
+    return Restoration(scan, scan.with_fill(holes, fill), damage, guide, scale, restorer.adaptation, draft)
 
 
 def _before_and_after(restoration: Restoration) -> np.ndarray:
@@ -69,5 +88,7 @@ def export(
             lambda: write_drawing(files["lines"], restoration.guide),
             lambda: write_image(files["sheet"], _before_and_after(restoration)),
         ]
+        if (draft := restoration.draft) is not None:
+            writers.append(lambda: write_drawing(files["draft"], restoration.guide | draft))
         list(parallel_map(lambda write: write(), writers, settings.jobs, threads=True))
-        write_json(stage / case.record.name, make_record(case, files, restoration.damage, restorer, settings))
+        write_json(stage / case.record.name, make_record(case, files, restoration, restorer, settings))

@@ -1,23 +1,27 @@
-"""The lines of a damaged picture's intact parts, which guide a model where no painter has drawn."""
+"""Lines where no painter has drawn: those of the intact parts, and a model's guess at those in the holes."""
 
+import cv2
 import numpy as np
 import torch
 
 from muraldata.imaging.layers import resized_strokes
 from muraldata.imaging.morphology import dilate
-from muraldata.imaging.tiles import Tile, extent, tiles
+from muraldata.imaging.tiles import Tile, extent, relative, tiles
 from muraldata.lines.canny import sketch_of
 from muraldata.lines.extract import LineNetwork, extract_lines
 from muraldata.lines.settings import LineSettings
 from muraldata.models.fills import pyramid_fill
-from muraldata.models.inpainter import as_batch
+from muraldata.models.inpainter import Inpainter, as_batch
 from muraldata.restoration.levels import Level
 from muraldata.restoration.rims import RIM_PX, with_stained_rims
 from muraldata.restoration.threads import map_windows
-from muraldata.restoration.windows import TILE_PX, Grid, plan_windows
+from muraldata.restoration.windows import TILE_PX, Grid, Window, plan_windows
 
 WHOLE_DRAWING_PIXELS = 12_000_000  # a larger scan is drawn only around its holes
 DRAWING_WINDOW_PX, DRAWING_MARGIN_PX = 640, 48
+# A guessed line is likely enough, and likelier than its surroundings: a haze of doubt is no stroke.
+LEAST_LINE_CHANCE = 0.3
+RIDGE_RATIO, RIDGE_SIGMA_PX = 1.15, 2.0
 
 
 def _smoothly_filled(picture: np.ndarray, holes: np.ndarray) -> np.ndarray:
@@ -36,6 +40,14 @@ def _parts(level: Level) -> list[Tile]:
     return [Tile(window.context, window.context) for window in windows]
 
 
+def _at_full_size(lines: np.ndarray, level: Level) -> np.ndarray:
+    if level.factor == 1:
+        return lines
+    height, width = level.mask.shape
+    enlarged = resized_strokes(lines, len(lines) * level.factor, lines.shape[1] * level.factor)
+    return enlarged[:height, :width]
+
+
 def intact_lines(level: Level, settings: LineSettings, network: LineNetwork | None, cores: int) -> np.ndarray:
     """(H, W) bool at the picture's full size, drawn at the level's. With no network, it is Canny's sketch."""
 
@@ -51,8 +63,23 @@ def intact_lines(level: Level, settings: LineSettings, network: LineNetwork | No
     lines = np.zeros(level.shape, bool)
     for part, drawn in zip(parts, map_windows(draw, parts, areas, cores), strict=True):
         lines[part.core] |= drawn
-    if level.factor == 1:
-        return lines
-    height, width = level.mask.shape
-    enlarged = resized_strokes(lines, len(lines) * level.factor, lines.shape[1] * level.factor)
-    return enlarged[:height, :width] & (level.mask == 0)
+    return _at_full_size(lines, level) & (level.mask == 0)
+
+
+def guessed_lines(level: Level, model: Inpainter, cores: int) -> np.ndarray:
+    """(H, W) bool at the picture's full size: the strokes that the model expects in the holes."""
+    device = next(model.parameters()).device
+
+    @torch.inference_mode()
+    def guess(window: Window) -> np.ndarray:
+        picture = level.picture(window.context)
+        layers = picture, with_stained_rims(picture, level.holes(window.context)), level.lines(window.context)
+        chance = model.predict_lines(*(as_batch([layer], device) for layer in layers))[0, 0].cpu().numpy()
+        is_ridge = chance > RIDGE_RATIO * cv2.GaussianBlur(chance, (0, 0), RIDGE_SIGMA_PX)
+        return (is_ridge & (chance > LEAST_LINE_CHANCE))[relative(window.core, window.context)]
+
+    windows = plan_windows(level, Grid(level.shape, TILE_PX), [level.whole])
+    lines = np.zeros(level.shape, bool)
+    for window, strokes in zip(windows, map_windows(guess, windows, [w.pixels for w in windows], cores), strict=True):
+        lines[window.core] = strokes
+    return _at_full_size(lines, level) & (level.mask != 0)

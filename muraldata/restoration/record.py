@@ -1,5 +1,6 @@
 """The JSON record beside a result, which tells the invented from the original."""
 
+import dataclasses
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,10 +13,10 @@ import numpy as np
 from muraldata.base.files import sha256_of
 from muraldata.base.versions import library_versions
 from muraldata.restoration.cases import Case
-from muraldata.restoration.damage import Damage
 from muraldata.restoration.settings import RestoreSettings
 
 if TYPE_CHECKING:
+    from muraldata.restoration.export import Restoration
     from muraldata.restoration.restorer import Restorer
 
 NOTE = "The pixels that are white in the mask were invented by a model. They are not evidence of the original."
@@ -53,8 +54,9 @@ def _hashed(path: Path) -> dict[str, Any]:
 
 
 def make_record(
-    case: Case, written: Mapping[str, Path], damage: Damage, restorer: "Restorer", settings: RestoreSettings
+    case: Case, written: Mapping[str, Path], restoration: "Restoration", restorer: "Restorer", settings: RestoreSettings
 ) -> dict[str, Any]:
+    damage = restoration.damage
     return {
         "note": NOTE,
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -62,6 +64,8 @@ def make_record(
         "outputs": {name: _hashed(path) for name, path in written.items()},
         "checkpoint": _hashed(restorer.checkpoint.path) | restorer.checkpoint.description(),
         "settings": {name: getattr(settings, name) for name in RECORDED_SETTINGS},
+        "scale": restoration.scale,
+        "adapted": restoration.adaptation and dataclasses.asdict(restoration.adaptation),
         "mask": {"read_as": damage.read_as, "filled_pixels": int(np.count_nonzero(damage.holes))},
         "guide": {
             "kind": restorer.model.guide,

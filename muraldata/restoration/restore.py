@@ -42,7 +42,11 @@ def _restore_case(case: Case, restorer: "Restorer", settings: RestoreSettings, p
     require_fit(scan, case.output)
     damage = read_damage(case, scan, settings)
     log.info("Lines: %s.", guide_origin(case.lines is not None, case.lines_mode))
-    restoration = fill_scan(restorer, scan, damage, case.lines_mode)
+    restoration = fill_scan(restorer, scan, damage, settings)
+    if restoration.scale != 1:
+        log.info(
+            "The model worked at 1/%d size, and finer detail is from the wall (--scale).", round(1 / restoration.scale)
+        )
     export(restoration, case, restorer, settings, protection)
 
 
@@ -80,7 +84,11 @@ def restore(
     output: PathLike,
     lines: PathLike | None = None,
     *,
+    hints: PathLike | None = None,
     lines_mode: str = RestoreSettings.lines_mode,
+    draft: bool = RestoreSettings.draft,
+    scale: float | None = RestoreSettings.scale,
+    adapt: float = RestoreSettings.adapt,
     checkpoint: PathLike | None = RestoreSettings.checkpoint,
     invert: bool = RestoreSettings.invert,
     dilate: int = RestoreSettings.dilate,
@@ -101,6 +109,7 @@ def restore(
         mask: Its mask, or a folder of masks named like the scans. Several are joined.
         output: A .png, .tif, .webp or .jpg file, or a folder if `image` is one.
         lines: A painter's drawing, or a folder of drawings named like the scans.
+        hints: Dabs of colour on transparency, or a folder of such files.
 
     Returns:
         The results that were written and, for folders, the cause for each file that failed.
@@ -123,6 +132,8 @@ def restore(
         lines=Path(lines) if lines else None,
         output=Path(output),
         lines_mode=settings.lines_mode,
+        hints=Path(hints) if hints else None,
+        draft=settings.draft,
     )
     if given.image.is_dir():
         return _restore_folders(given, settings)

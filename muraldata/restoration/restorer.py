@@ -1,6 +1,8 @@
 """`Restorer`: the one path from a damaged picture to a restored one, on arrays."""
 
+import copy
 import dataclasses
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -16,14 +18,16 @@ from muraldata.base.settings import reject_unknown
 from muraldata.imaging.tiles import Box, relative
 from muraldata.lines.extract import load_network
 from muraldata.models.checkpoints import BUNDLED, Checkpoint
+from muraldata.restoration.adapting import Adaptation, adapt
 from muraldata.restoration.filling import Filler
-from muraldata.restoration.guidance import intact_lines
+from muraldata.restoration.guidance import guessed_lines, intact_lines
 from muraldata.restoration.levels import Level
 from muraldata.restoration.scale import choose_reduction
+from muraldata.restoration.settings import MIN_SCALE
+from muraldata.restoration.threads import limited_to
 from muraldata.restoration.windows import TILE_PX, overlap
 
 LinesMode = Literal["add", "replace", "none"]
-MIN_SCALE = 1 / 16
 
 
 def _checked_picture(name: str, picture: np.ndarray, channels: int) -> np.ndarray:
@@ -95,6 +99,7 @@ class Restorer:
             self.line_settings = dataclasses.replace(self.line_settings, weights=os.fspath(line_weights))
         # One window at a time holds the GPU's memory.
         self.cores = core_count(jobs) if self.device.type == "cpu" else 1
+        self.adaptation: Adaptation | None = None  # set by `adapted`
 
     def working_scale(self, image: np.ndarray, scale: float | None = None) -> float:
         """The fraction of the picture's size at which the model works: 1, 1/2, 1/3 and so on.
@@ -111,6 +116,14 @@ class Restorer:
         if self.checkpoint.path != BUNDLED:
             return 1.0
         return 1 / choose_reduction(_checked_picture("image", image, 3))
+
+    def _working_level(
+        self, image: np.ndarray, mask: np.ndarray, guide: np.ndarray | None, scale: float | None
+    ) -> Level:
+        image = _checked_picture("image", image, 3)
+        mask = _checked_layer("mask", mask, image)
+        guide = None if guide is None else _checked_layer("guide", guide, image)
+        return Level(image, mask, guide, factor=round(1 / self.working_scale(image, scale)))
 
     def guide(
         self,
@@ -136,7 +149,7 @@ class Restorer:
         guide = np.zeros(mask.shape, bool) if lines is None else _checked_layer("lines", lines, image) != 0
         sketched = self.model.guide == "sketch"
         if lines_mode == "add":
-            level = Level(image, mask, factor=round(1 / self.working_scale(image, scale)))
+            level = self._working_level(image, mask, None, scale)
             network = None if sketched else load_network(self.line_settings, str(self.device))
             guide |= intact_lines(level, self.line_settings, network, self.cores)
         if sketched:  # Canny's edges are one pixel wide, and a painter's strokes are not
@@ -144,6 +157,39 @@ class Restorer:
 
             guide = skeletonize(guide)
         return guide
+
+    def draft_lines(
+        self, image: np.ndarray, mask: np.ndarray, guide: np.ndarray | None = None, *, scale: float | None = None
+    ) -> np.ndarray:
+        """The model's guess at the lines in the holes, as H x W bool: a draft for a painter to correct.
+
+        `guide` is the result of the method of that name, if you have it already.
+        """
+        guide = self.guide(image, mask, scale=scale) if guide is None else guide
+        return guessed_lines(self._working_level(image, mask, guide, scale), self.model, self.cores)
+
+    def adapted(
+        self,
+        image: np.ndarray,
+        mask: np.ndarray,
+        seconds: float,
+        guide: np.ndarray | None = None,
+        *,
+        scale: float | None = None,
+    ) -> "Restorer":
+        """A new Restorer whose model has been trained for `seconds` on the intact parts of this picture.
+
+        `guide` is the result of the method of that name. Give it if there is a painter's drawing.
+        """
+        if not 0 < seconds < math.inf:
+            raise SettingError(f"seconds must be above 0, not {seconds}.")
+        guide = self.guide(image, mask, scale=scale) if guide is None else guide
+        level = self._working_level(image, mask, guide, scale)
+        has_drawing = bool(np.logical_and(guide, mask).any())
+        adapted = copy.copy(self)
+        with limited_to(self.cores):
+            adapted.model, adapted.adaptation = adapt(self.model, level, has_drawing, seconds)
+        return adapted
 
     def __call__(
         self,

@@ -26,6 +26,7 @@ CMYK_WORKING_PROFILE = "p3"
 DISPLAY_GAMMA = 2.2
 LINEAR_MID_GREY = 175  # half of white shows as 128 in sRGB, 146 in ProPhoto and 188 in linear light
 _BAND_FORMATS = {"uint8": "uchar", "uint16": "ushort", "float32": "float"}
+_TABLE_STEP = 3  # levels between the colours of a look-up table; it divides 255
 _ROW_PX = 1024  # libvips converts rectangles, so a list of colours is folded into rows
 
 
@@ -97,6 +98,23 @@ class Scan:
             values = values * (255 / self.white) + 0.5
         values = values.cast("uchar")
         return pixels_of(values.bandjoin([values, values]) if values.bands == 1 else values)
+
+    def hints_in_working_space(self, hints: np.ndarray) -> np.ndarray:
+        """H x W x 4 uint8 from the same in sRGB. A scanner's profile converts one way only, so a table inverts it."""
+        if self._is_8_bit_rgb() and colour.usable_profile(self.as_image()) is None:
+            return hints
+        from scipy.spatial import KDTree
+
+        levels = np.arange(0, 256, _TABLE_STEP, dtype=np.uint8)
+        table = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3)
+        blank = np.zeros((len(levels), len(levels) ** 2, self.pixels.shape[2]), self.pixels.dtype)
+        chart = dataclasses.replace(self, pixels=blank, no_data=None).with_fill(np.ones(blank.shape[:2], bool), table)
+        dabbed = hints[..., 3] > 0
+        wanted, which = np.unique(hints[..., :3][dabbed], axis=0, return_inverse=True)
+        _, nearest = KDTree(chart.srgb().reshape(-1, 3), balanced_tree=False).query(wanted)
+        converted = hints.copy()
+        converted[..., :3][dabbed] = table[nearest][which.ravel()]
+        return converted
 
     def with_fill(self, holes: np.ndarray, fill: np.ndarray) -> "Scan":
         """A new scan whose `holes` are opaque and have the colours `fill` (N x 3 uint8, in the working space)."""

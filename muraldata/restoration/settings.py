@@ -6,6 +6,8 @@ from muraldata.base.settings import OnDevice, WithJobs, setting
 from muraldata.imaging.folders import MAX_PIXELS
 from muraldata.models.settings import WithPlugins
 
+MIN_SCALE = 1 / 16
+
 
 @dataclass(frozen=True, kw_only=True)
 class RestoreSettings(WithPlugins, WithJobs, OnDevice):
@@ -13,6 +15,13 @@ class RestoreSettings(WithPlugins, WithJobs, OnDevice):
         "add",
         "Add the drawing to the lines extracted from the intact parts, let it replace them, or use no lines at all.",
         choices=("add", "replace", "none"),
+    )
+    draft: bool = setting(False, "Also write the model's guess at the missing lines, for a painter to correct.")
+    scale: float | None = setting(
+        None, "Work at this fraction of the size, such as 0.25. Default: by the strokes' width.", low=MIN_SCALE, high=1
+    )
+    adapt: float = setting(
+        0.0, "First fit the model to this wall's intact parts, for this long.", low=0, metavar="SECONDS"
     )
     checkpoint: str | None = setting(None, "A model from `muraldata train`. Default: the bundled one.", metavar="FILE")
     invert: bool = setting(False, "In the mask, black is the damage.")

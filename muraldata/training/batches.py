@@ -17,7 +17,7 @@ from muraldata.base.parallel import core_count
 from muraldata.base.seeds import rng_for
 from muraldata.dataset.storage.pairs import Pairs
 from muraldata.training.ranks import Ranks
-from muraldata.training.rough_lines import roughen
+from muraldata.training.rough_lines import Roughen
 
 MIN_HOLE_SHARE = 0.01  # keeps a loss that is divided by the hole share within bounds
 CROP_TRIES = 8
@@ -94,7 +94,7 @@ class Stream(Dataset[Tensor]):
     pairs: Pairs
     guide: str
     side: int
-    rough_lines: bool
+    roughen: Roughen | None
     seed: int
 
     def __getitem__(self, position: int) -> Tensor:
@@ -106,9 +106,11 @@ class Stream(Dataset[Tensor]):
         box = _crop_with_holes(rng, pair.mask, self.side)
         mask = np.ascontiguousarray(pair.mask[box])
         lines = np.ascontiguousarray(getattr(pair, self.guide)[box])
-        guide, edges = roughen(rng, lines, mask) if self.rough_lines else (lines, lines)
+        image, guide, edges = pair.image[box], lines, lines
+        if self.roughen:
+            image, guide, edges = self.roughen(rng, image, lines, mask)
         layers = [layer.view(np.uint8) for layer in (mask, guide, edges)]
-        return torch.from_numpy(cv2.merge([*cv2.split(pair.image[box]), *layers]))
+        return torch.from_numpy(cv2.merge([*cv2.split(image), *layers]))
 
     def batches(self, start: int, size: int, ranks: Ranks, jobs: int | None) -> Iterator[Tensor]:
         """This rank's share of each batch of `size`, from position `start` on."""

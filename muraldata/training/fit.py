@@ -84,7 +84,8 @@ def _stream(recipe: Recipe, pairs: Pairs) -> Stream:
     side = min(settings.crop or recipe.crop or pairs.size, pairs.size)
     if side > recipe.model.multiple_px:
         side -= side % recipe.model.multiple_px
-    return Stream(pairs, recipe.model.guide, side, settings.rough_lines, settings.seed)
+    roughen = recipe.roughen if settings.rough_lines else None
+    return Stream(pairs, recipe.model.guide, side, roughen, settings.seed)
 
 
 def _position(run: RunFolder, last: Checkpoint | None, stages: int) -> Position:

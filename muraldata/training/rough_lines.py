@@ -1,5 +1,7 @@
 """Drawings as a painter might hand them in: missing, incomplete, a little off, or thick."""
 
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
@@ -16,6 +18,9 @@ RIM_KERNELS_PX = (1, 3, 5)
 PATCH_THRESHOLD = -0.3  # lines are kept where the noise is above this
 MAX_SHIFT_PX = 2
 THICK_KERNELS_PX = (2, 3)
+
+# From the generator, picture, lines and mask to the picture and lines that a model is shown, and the lines for losses.
+Roughen = Callable[[np.random.Generator, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
 
 
 def _dilate(layer: np.ndarray, kernel_px: int) -> np.ndarray:

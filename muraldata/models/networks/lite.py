@@ -1,10 +1,11 @@
-"""A compact restorer: two fills that need no learning, mixed and corrected by a small U-Net that follows the lines.
+"""A compact restorer. A small U-Net decides structure and colour, and the texture is copied from the wall itself.
 
-Starting from the fills gives the right colours from the first step. There is no normalisation over space,
-so neighbouring windows of a large scan keep one tone.
+The U-Net mixes and corrects fills that need no learning, which gives the right colours from the first step. There is
+no normalisation over space, so neighbouring windows of a large scan keep one tone.
 """
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -12,13 +13,22 @@ from torch.nn import functional as F
 
 from muraldata.base.errors import SettingError
 from muraldata.base.settings import Settings, setting
-from muraldata.models.fills import pyramid_fill, spread_within_lines
-from muraldata.models.inpainter import Inpainter, cat_channels
+from muraldata.models.fills import STRICT, pyramid_fill, spread_within_lines
+from muraldata.models.inpainter import Inpainter, cat_channels, paste
 from muraldata.models.registry import register_model
+from muraldata.models.texture import TextureMixer
+
+Layer = TypeVar("Layer", bound=nn.Module)
 
 FAINTEST = 1e-15  # where less weight than this arrives along the lines, the pyramid fill takes over
 LOG_NEARNESS_RANGE = 10  # brings the logarithm of that weight to about the range of the other inputs
 DETAIL_PX = 8  # what is finer than this counts as detail
+FAINTEST_STRICT = 1e-6  # where less weight than this arrives without crossing a line, the region has no paint left
+INK_CELLS = 7  # side of the neighbourhood, in cells of DETAIL_PX, from which a line takes its ink
+INK_WINDOW_WEIGHT = 0.1  # of the whole window's lines beside those of the neighbourhood
+INK_GAIN, INK_SHARE_GAIN = 16.0, 8.0
+FEWEST_LINE_PIXELS = 0.002  # as a share; with fewer, the ink fades to nothing
+LINE_PRIOR_LOGIT = -2.5  # lines cover about 8 % of a mural
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +39,10 @@ class LiteConfig(Settings):
     detail_gain: float = setting(8.0, "Scale of the small colour differences that the U-Net is given.")
     region_trust: float = setting(0.7, "Share of the fill within lines before the U-Net changes it.")
     correction_scale: float = setting(0.25, "Scale of the U-Net's own correction to the colour.")
+    line_cues: bool = setting(True, "Give the U-Net a fill that never crosses a line, and the ink of nearby lines.")
+    context_blocks: int = setting(1, "Further pairs of attention and residual block at 1/16 size.", low=0)
+    draws_lines: bool = setting(True, "Also guess the lines in the holes.")
+    texture_width: int = setting(16, "Channels of the network that adds the wall's texture; 0 adds none.", low=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -76,6 +90,33 @@ class Attention(nn.Module):
         return x + self.out(attended).mT.reshape(x.shape)
 
 
+@dataclass(frozen=True)
+class Draft:
+    """What the U-Net decides, before any texture."""
+
+    picture: Tensor  # (N, 3, H, W)
+    line_logits: Tensor  # (N, 1, H, W)
+    features: Tensor  # (N, C, H/2, W/2)
+
+
+def _zeroed(layer: Layer) -> Layer:
+    """A new branch then starts by changing nothing."""
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    return layer
+
+
+def _ink(detail: Tensor, known: Tensor, lines: Tensor) -> Tensor:
+    """(N, 4, H/2, W/2), on the lines alone: how nearby intact lines differ from their ground, and their share."""
+    on_lines = torch.cat([detail, torch.ones_like(known)], dim=1) * (lines * known)
+    cells = F.avg_pool2d(on_lines, DETAIL_PX)
+    padded = F.pad(cells, (INK_CELLS // 2,) * 4)
+    nearby = F.avg_pool2d(padded, INK_CELLS, stride=1) + INK_WINDOW_WEIGHT * cells.mean(dim=(2, 3), keepdim=True)
+    difference, share = nearby.split([3, 1], dim=1)
+    ink = torch.cat([INK_GAIN * difference, INK_SHARE_GAIN * share**2], dim=1) / (share + FEWEST_LINE_PIXELS)
+    return _upsample(ink, DETAIL_PX / 2) * F.avg_pool2d(lines, 2)
+
+
 @register_model("lite", config=LiteConfig)
 class Lite(Inpainter):
     multiple_px = 16
@@ -94,36 +135,81 @@ class Lite(Inpainter):
         ])  # fmt: skip
         self.narrow = nn.ModuleList([nn.Conv2d(w16, w8, 1), nn.Conv2d(w8, w4, 1), nn.Conv2d(w4, w2, 1)])
         self.decoder = nn.ModuleList([nn.Sequential(Residual(w8), Residual(w8)), Residual(w4), Residual(w2)])
-        self.last = _conv3x3(w2, 16)  # four channels for each of a cell's 2 x 2 pixels
-        for parameter in self.last.parameters():
-            nn.init.zeros_(parameter)
+        # Each head has its channels four times, for a cell's 2 x 2 pixels.
+        self.last = _zeroed(_conv3x3(w2, 4 * 4))
+        self.context = nn.Sequential()
+        for _ in range(config.context_blocks):
+            attention, residual = Attention(w16, config.heads), Residual(w16)
+            _zeroed(attention.out)
+            _zeroed(residual.second)
+            self.context.extend([attention, residual])
+        if config.line_cues:
+            self.from_cues = _zeroed(_conv3x3(8, w2))
+            self.strictness = _zeroed(nn.Conv2d(w2, 1, 1))
+        if config.draws_lines:
+            self.line_head = _zeroed(nn.Conv2d(w2, 4, 1))
+        self.texture = TextureMixer(config.texture_width, w2) if config.texture_width else None
 
-    def _unet(self, pixels: Tensor, regions: Tensor) -> Tensor:
-        """(N, 4, H, W) from (N, 8, H, W) and (N, 4, H/2, W/2)."""
-        x = self.first(pixels) + self.from_regions(regions)
+    def _unet(self, x: Tensor) -> Tensor:
+        """(N, C, H/2, W/2) in and out."""
         skips = []
         for stage in self.encoder:
             x = stage(x)
             skips.append(x)
-        skips.pop()
+        x = self.context(skips.pop())
         for narrow, stage in zip(self.narrow, self.decoder, strict=True):
             x = stage(skips.pop() + F.interpolate(narrow(x), scale_factor=2.0))
-        return F.pixel_shuffle(self.last(x), 2).float()
+        return x
 
-    def fill(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+    def draft(self, image: Tensor, mask: Tensor, guide: Tensor) -> Draft:
+        """Structure, colour and lines, for sides that are a multiple of `multiple_px`."""
         config = self.config
         with torch.autocast(image.device.type, enabled=False):
             weighted = cat_channels(image.masked_fill(mask > 0, 0), 1 - mask)
             smooth = pyramid_fill(weighted)  # (N, 3, H, W)
             # The detail is given apart from the colour, so that the network need not learn to subtract the two.
             detail = smooth - _upsample(F.avg_pool2d(smooth, DETAIL_PX), DETAIL_PX)
-            spread = spread_within_lines(F.avg_pool2d(weighted, 2), F.max_pool2d(guide, 2))  # (N, 4, H/2, W/2)
-            colour, weight = spread.split([3, 1], dim=1)
+            small_smooth = F.avg_pool2d(smooth, 2)
+            small_lines = F.max_pool2d(guide, 2)
+            colour, weight = spread_within_lines(F.avg_pool2d(weighted, 2), small_lines).split([3, 1], dim=1)
             nearness = weight + FAINTEST
-            to_region = (colour - weight * F.avg_pool2d(smooth, 2)) / nearness  # from one fill to the other
+            to_region = (colour - weight * small_smooth) / nearness  # from one fill to the other, (N, 3, H/2, W/2)
 
         pixels = cat_channels(config.colour_gain * (smooth - 0.5), config.detail_gain * detail, 2 * mask - 1, 2 * guide)
         regions = cat_channels(config.detail_gain * to_region, nearness.log() / LOG_NEARNESS_RANGE)
-        correction, trust = self._unet(pixels, regions).split([3, 1], dim=1)
+        x = self.first(pixels) + self.from_regions(regions)
+        if config.line_cues:
+            with torch.autocast(image.device.type, enabled=False):
+                off_lines = F.avg_pool2d(weighted * (1 - guide), 2)
+                colour, weight = spread_within_lines(off_lines, small_lines, STRICT).split([3, 1], dim=1)
+                nearness = weight + FAINTEST_STRICT
+                to_strict = (colour - weight * (small_smooth + to_region)) / nearness
+                ink = _ink(detail, 1 - mask, guide)
+            cues = cat_channels(ink, config.detail_gain * to_strict, nearness.log() / LOG_NEARNESS_RANGE)
+            features = self._unet(x + self.from_cues(cues))
+            to_region = to_region + self.strictness(features).float().sigmoid() * to_strict
+        else:
+            features = self._unet(x)
+
+        correction, trust = F.pixel_shuffle(self.last(features), 2).float().split([3, 1], dim=1)
         mixed = smooth + (config.region_trust + trust) * _upsample(to_region, 2)
-        return mixed + config.correction_scale * correction
+        line_logits = torch.full_like(mask, LINE_PRIOR_LOGIT)
+        if config.draws_lines:
+            line_logits = line_logits + F.pixel_shuffle(self.line_head(features), 2).float()
+        return Draft(mixed + config.correction_scale * correction, line_logits, features)
+
+    def textured(self, draft: Draft, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+        if self.texture is None:
+            return draft.picture
+        return self.texture(paste(draft.picture, image, mask), mask, guide, draft.line_logits, draft.features)
+
+    def fill(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+        return self.textured(self.draft(image, mask, guide), image, mask, guide)
+
+    def predict_smooth(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+        return self._at_any_size(lambda *layers: self.draft(*layers).picture, image, mask, guide)
+
+    def predict_lines(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+        if not self.config.draws_lines:
+            return super().predict_lines(image, mask, guide)
+        return self._at_any_size(lambda *layers: self.draft(*layers).line_logits.sigmoid(), image, mask, guide)

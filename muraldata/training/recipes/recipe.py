@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -12,6 +13,7 @@ from muraldata.base.devices import channels_last
 from muraldata.lines.settings import LineSettings
 from muraldata.models.inpainter import Inpainter, paste
 from muraldata.models.vgg import VGG
+from muraldata.training import rough_lines
 from muraldata.training.batches import Batch
 from muraldata.training.losses import Adversary
 from muraldata.training.settings import TrainSettings
@@ -94,6 +96,13 @@ class Recipe(nn.Module):
         warmup = (step + 1) / WARMUP_STEPS
         decay = FINAL_LR_SHARE + (1 - progress) / DECAY_SHARE
         return min(1, warmup, decay)
+
+    @staticmethod
+    def roughen(
+        rng: np.random.Generator, image: np.ndarray, lines: np.ndarray, mask: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """What `--rough-lines` does to a crop. Returns the batch's `image`, `guide` and `edges`."""
+        return image, *rough_lines.roughen(rng, lines, mask)
 
     def make_adversary(self) -> Adversary:
         """Called if the loss "adversarial" has a weight."""
