@@ -6,6 +6,8 @@ from .dataset.sources.build import build_lines as build_lines
 from .dataset.storage.loader import ShardDataset as ShardDataset
 from .dataset.storage.verify import verify as verify
 from .evaluation.evaluate import evaluate as evaluate
+from .finding.detector import DamageDetector as DamageDetector
+from .finding.detector import find_damage as find_damage
 from .imaging.files import read_image as read_image
 from .imaging.synthetic import paint as paint
 from .models.registry import register_model as register_model

@@ -1,0 +1,1 @@
+"""Finding damage from a few dabs on it and on intact paint."""
