@@ -31,7 +31,7 @@ BUCKETS = ("20-30", "30-40")
 TELEA_RADIUS_PX = 3
 GOAL_DB = 5
 OPTIONS = {
-    "muralnet": {"steps": 1000, "batch_size": 4, "learning_rate": 3e-4, "discriminator_rate": 3e-5},
+    "muralnet": {"steps": 600, "batch_size": 4, "learning_rate": 3e-4, "discriminator_rate": 3e-5},
     "scanet": {"steps": 700, "batch_size": 4, "learning_rate": 3e-4},
 }
 

@@ -115,7 +115,9 @@ def test_the_example_learns_is_scored_and_restores_at_any_size(dataset, tmp_path
 
     forget_plugins()
     evaluate = ["evaluate", "--shards", dataset, "--checkpoint", run, "--features", "none", "--limit", 1, "--jobs", 1]
-    assert "small-unet" in cli(*evaluate, "--plugin", EXAMPLE)
+    cli(*evaluate, "--plugin", EXAMPLE, "--json", tmp_path / "scores.json")
+    row = json.loads((tmp_path / "scores.json").read_text())["rows"][-1]
+    assert row["model"] == "small-unet" and row["overall"]["psnr"]["mean"] > 20
 
 
 def test_batch_norm_dropout_and_frozen_layers_train_and_resume_exactly(built, tmp_path, plugin):

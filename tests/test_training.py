@@ -13,7 +13,7 @@ from training_helpers import QUICK, logged, stop_after, weights, words
 
 from muraldata import MuralError, train
 from muraldata.dataset.storage.manifest import Manifest
-from muraldata.models.checkpoints import BUNDLED, Checkpoint
+from muraldata.models.checkpoints import BUNDLED, Checkpoint, save_checkpoint
 from muraldata.training.learner import Learner
 from muraldata.training.validation import Validation
 
@@ -195,6 +195,15 @@ def test_a_damaged_last_checkpoint_says_how_to_go_on_and_that_works(finished):
     last.unlink()
     rerun(finished)
     torch.testing.assert_close(weights(finished), expected, atol=0, rtol=0)
+
+
+def test_a_run_that_was_saved_without_an_ema_resumes_from_its_weights(built, tmp_path):
+    command = words(built, tmp_path, model="lite", steps=2, init_from="bundled", learning_rate=0)
+    stop_after(1, command)
+    last = Checkpoint.open(tmp_path / "last.safetensors")
+    save_checkpoint(last.path, {"model": last.part("model")}, last.spec, last.lines, last.training)
+    assert "Resuming at step 1" in cli(*command)
+    torch.testing.assert_close(weights(tmp_path, "unaveraged"), Checkpoint.open("bundled").part("model"))
 
 
 def test_a_lost_best_checkpoint_is_made_again_from_the_last(finished):

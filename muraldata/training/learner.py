@@ -177,7 +177,10 @@ class Learner:
 
     def resume(self, checkpoint: Checkpoint) -> None:
         for name, module in self._saved_modules().items():
-            load_into(module, checkpoint.part(name), checkpoint.path, f"this run's {self.settings.model}")
+            weights = checkpoint.part(name)
+            if name == "unaveraged" and not weights:  # MuralNet had no EMA in format 1
+                weights = checkpoint.part("model")
+            load_into(module, weights, checkpoint.path, f"this run's {self.settings.model}")
         for number, optimizer in enumerate(self.optimizers):
             _load_optimizer(optimizer, checkpoint.part(f"optimiser{number}"))
         if self.ema is not None:

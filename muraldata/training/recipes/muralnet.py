@@ -38,7 +38,7 @@ class MuralNetRecipe(Recipe):
     default_budget = ("epochs", 16)
     cpu_batch_size = 4
     crop = None
-    ema_decay = 0
+    ema_decay = 0.99  # the paper has none, but Adam without momentum makes the weights swing from step to step
 
     def make_adversary(self) -> Adversary:
         return Adversary(patch_gan(), hinge=False)
