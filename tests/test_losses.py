@@ -180,7 +180,7 @@ def test_each_update_refines_the_discriminators_spectral_norm():
 def test_the_ema_follows_the_weights_with_a_decay_that_rises_to_the_recipes():
     learner = Learner(recipe_for("lite", "none"), ALONE)
     live, averaged = learner.recipe.model.last.bias, learner.result.last.bias
-    for updates, decay in ((0, 0), (1, 2 / 11), (5000, 0.99)):
+    for updates, decay in ((0, 0), (1, 2 / 11), (5000, learner.recipe.ema_decay)):
         learner.ema.n_averaged.fill_(updates)
         before = averaged.detach().clone()
         learner.update(learner.recipe.stages()[0], pixels(), step=100, progress=0)
