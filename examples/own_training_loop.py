@@ -17,8 +17,9 @@ for epoch in range(3):
     for batch in DataLoader(samples, batch_size=8, shuffle=True):
         image = batch["image"] / 255  # (N, 3, H, W)
         mask = batch["mask"].float()  # (N, 1, H, W), 1 in the holes
+        unknown = mask + 1 - batch["valid"]  # the holes, and the photograph's own damage
         lines = batch["lines"].float()
-        fill = network(torch.cat([image * (1 - mask), mask, lines], dim=1))
+        fill = network(torch.cat([image * (1 - unknown), unknown, lines], dim=1))
         loss = ((fill - image).abs() * mask).mean() / mask.mean()
         optimizer.zero_grad()
         loss.backward()

@@ -25,7 +25,7 @@ from muraldata import (
     read_image,
     write_report,
 )
-from muraldata.dataset.sharing.export import pair_name
+from muraldata.dataset.storage.pairs import pair_name
 
 
 def test_the_lists_of_an_export_pair_up_as_the_papers_code_reads_them(built, tmp_path):

@@ -176,3 +176,23 @@ def test_a_split_file_without_validation_gets_it_from_training_and_keeps_it(tmp_
         build_lines(raw, out, jobs=1, **options)
         assert before.items() <= splits_of(out).items()
     assert muraldata.augment(out, target=5, size=32, jobs=1).samples["val"] == 4
+
+
+@pytest.mark.parametrize(("total", "held_out"), [(8, 1), (43, 4), (300, 30), (700, 50)])
+def test_a_small_collection_holds_out_a_tenth_for_each_until_that_is_fifty(total, held_out):
+    dealt = deal([[str(k)] for k in range(total)], Counter(), total)
+    assert Counter(split for _, split in dealt) == {"train": total - 2 * held_out, "val": held_out, "test": held_out}
+
+
+def test_shares_set_the_split_and_then_hold(raw, dataset):
+    assert "split afresh" in cli("build-lines", raw, dataset, "--shares", "50,12.5,37.5", "--jobs", 1)
+    chosen = splits_of(dataset)
+    assert Counter(chosen.values()) == {"train": 4, "val": 1, "test": 3}
+    assert "afresh" not in cli("build-lines", raw, dataset)
+    muraldata.build_lines(raw, dataset, shares=(4, 1, 3))
+    assert splits_of(dataset) == chosen
+
+
+@pytest.mark.parametrize("shares", ["80,20", "80,20,0", "a,b,c", "90,-5,15", "nan,1,1"])
+def test_bad_shares_are_refused(raw, tmp_path, shares):
+    assert "three numbers above 0" in cli("build-lines", raw, tmp_path / "out", "--shares", shares, status=2)

@@ -1,5 +1,7 @@
 """Settings of the commands that make a dataset."""
 
+import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,9 +26,20 @@ def key_fields(settings: Settings) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuildSettings(OnCluster, OnDevice, Seeded, LineSettings):
+class SourceSettings(OnCluster, OnDevice, Seeded, LineSettings):
+    """What `build-lines` and `import` share."""
+
+    invert: bool = setting(False, "In the mask files, black marks the area and white is intact.")
+    max_pixels: int = setting(MAX_PIXELS, "Refuse larger pictures.", low=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildSettings(SourceSettings):
     lines: str | None = setting(
         None, "Folder of existing drawings, paired by name, to use instead of extracting; or none.", metavar="DIR"
+    )
+    damage: str | None = setting(
+        None, "Folder of masks, paired by name, of the damage that some photographs show; or none.", metavar="DIR"
     )
     preview: bool = setting(False, "Only write preview.png, which compares thresholds on a few pictures.")
     group_by: str = setting(
@@ -39,7 +52,29 @@ class BuildSettings(OnCluster, OnDevice, Seeded, LineSettings):
         "Your own split: a CSV file with rows of a picture or folder, then train, val or test; or none.",
         metavar="FILE",
     )
-    max_pixels: int = setting(MAX_PIXELS, "Refuse larger pictures.", low=1)
+    shares: str | None = setting(
+        None,
+        "Shares of training, validation and test; or none. Default: 80,10,10, and nearer 1564,100,50 in a large set.",
+        metavar="80,10,10",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.held_out_shares and self.split not in (None, "none"):
+            raise SettingError("--shares and --split both set the split. Take one back, as in --shares none.")
+
+    @property
+    def held_out_shares(self) -> dict[str, float] | None:
+        """The part of all pictures that validation and test should each have."""
+        if self.shares in (None, "none"):
+            return None
+        try:
+            train, val, test = map(float, re.split("[,:]", str(self.shares).replace("%", "")))
+        except ValueError:
+            train = val = test = 0
+        if not all(0 < share < math.inf for share in (train, val, test)):
+            raise SettingError(f"shares must be three numbers above 0, such as 80,10,10, not {self.shares!r}.")
+        return {"val": val / (train + val + test), "test": test / (train + val + test)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +114,7 @@ class BankSettings(Seeded):
     )
     invert: bool = setting(False, "In the imported files, black is the hole.")
     only_test: bool = setting(False, "Use all imported masks for the test split, and generated ones for the rest.")
+    from_damage: bool = setting(False, "Also train with the shapes of the training photographs' own damage.")
     kind: str = setting(
         "mixed", "Kind of generated masks.", choices=("mixed", "strokes", "cracks", "flaking", "losses")
     )

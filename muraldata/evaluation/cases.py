@@ -6,12 +6,9 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from muraldata.base.errors import MuralError
 from muraldata.base.seeds import key_of
-from muraldata.dataset.sharing.export import pair_name
-from muraldata.dataset.storage.pairs import Pair, Pairs
+from muraldata.dataset.storage.pairs import Pairs, pair_name
 
 
 @dataclass(frozen=True)
@@ -27,15 +24,10 @@ class Case:
     shape: tuple[int, int]
 
 
-def valid_layer(pair: Pair) -> np.ndarray:
-    """H x W bool: the pixels whose true colour is known, which alone count in a score. A pair's picture is whole."""
-    return np.ones_like(pair.mask)
-
-
 def _read_case(pairs: Pairs, index: int) -> Case:
     pair = pairs.pair(index)
     digest = hashlib.sha256()
-    for layer in (pair.image, pair.mask, pair.lines, pair.sketch, valid_layer(pair)):
+    for layer in (pair.image, pair.mask, pair.lines, pair.sketch, pair.valid):
         digest.update(layer.tobytes())
     height, width = pair.mask.shape
     return Case(

@@ -99,7 +99,7 @@ def _add_inset(axes: Axes, pixels: np.ndarray, square: _Square) -> None:
 def _cells(row: FigureRow) -> list[np.ndarray]:
     pair = row.pair
     drawing = with_holes(np.zeros_like(pair.image), ~pair.lines)
-    return [with_holes(pair.image, pair.mask), drawing, *row.results, pair.image]
+    return [with_holes(pair.image, pair.unknown), drawing, *row.results, pair.image]
 
 
 def _wrapped(label: str) -> list[str]:

@@ -18,7 +18,7 @@ from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.files import PathLike, sha256_of
 from muraldata.base.seeds import key_of
 from muraldata.dataset.storage.pairs import Pair
-from muraldata.evaluation.cases import Case, valid_layer
+from muraldata.evaluation.cases import Case
 from muraldata.evaluation.settings import BASELINES
 from muraldata.imaging.files import read_image, require_size
 from muraldata.imaging.folders import folded, list_pictures, without_suffix
@@ -47,7 +47,7 @@ class Method:
 
 def composite(fill: Fill, case: Case, pair: Pair) -> np.ndarray:
     """A method's result, with the known pixels pasted back. The method never sees what the holes hid."""
-    unknown = pair.mask | ~valid_layer(pair)
+    unknown = pair.unknown
     damaged = dataclasses.replace(pair, image=with_holes(pair.image, unknown), mask=unknown)
     return np.where(pair.mask[..., None], fill(case, damaged), pair.image)
 

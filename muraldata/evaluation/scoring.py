@@ -12,7 +12,7 @@ import torch
 from muraldata.base.devices import map_on_cores, pick_device, torch_threads
 from muraldata.base.messages import progress
 from muraldata.dataset.storage.pairs import Pairs
-from muraldata.evaluation.cases import Case, by_picture, valid_layer
+from muraldata.evaluation.cases import Case, by_picture
 from muraldata.evaluation.methods import Method, composite
 from muraldata.evaluation.networks import Networks
 from muraldata.evaluation.scorer import Scorer, Truth
@@ -48,7 +48,7 @@ class _PictureScorer:
         (features,) = self.scorer.features([self.pairs.pair(cases[0].index).image])
         for case in cases:
             pair = self.pairs.pair(case.index)
-            truth = Truth(pair.image, pair.mask, pair.lines, valid_layer(pair), features)
+            truth = Truth(pair.image, pair.mask, pair.lines, pair.valid, features)
             for fill, kept in self.fills:
                 if case.key in kept.scores:
                     continue

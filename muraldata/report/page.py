@@ -62,7 +62,7 @@ def _samples(manifest: Manifest) -> list[dict[str, Any]]:
             offset = 1 + 2 * number  # varies a held-out pair's bucket
             pair = pairs.pair((index + offset) % len(pairs))
             caption = f"{split}: {pair.source}, holes {pair.bucket} %"
-            rows.append(_captioned(caption, [pair.image, ~pair.lines, ~pair.sketch, pair.mask]))
+            rows.append(_captioned(caption, [pair.image, ~pair.lines, ~pair.sketch, pair.unknown]))
     return rows
 
 
@@ -100,7 +100,7 @@ def _side_by_side(scores: table.Scores, pairs: Pairs) -> dict[str, Any] | None:
         return None
     examples = [pairs.pair(case["index"]) for case in shown]
     rows: list[tuple[str, list[Any]]] = [
-        ("Damaged", [with_holes(pair.image, pair.mask) for pair in examples]),
+        ("Damaged", [with_holes(pair.image, pair.unknown) for pair in examples]),
         ("Original", [pair.image for pair in examples]),
     ]
     for row in scores["rows"]:

@@ -54,7 +54,7 @@ class Validation:
         for start in range(0, len(self.indices), batch_size):
             pairs = [self.pairs.pair(index) for index in self.indices[start : start + batch_size]]
             images = [pair.image for pair in pairs]
-            masks = [pair.mask for pair in pairs]
+            masks = [pair.unknown for pair in pairs]
             guides = [getattr(pair, model.guide) for pair in pairs]
             yield from zip(pairs, model.inpaint(images, masks, guides, dtype), strict=True)
 
@@ -67,9 +67,9 @@ class Validation:
         rows = []
         with eval_mode(model):
             for number, (pair, result) in enumerate(self._results(model, dtype)):
-                psnrs.append(psnr(result, pair.image))
+                psnrs.append(psnr(result, pair.image, pair.valid))
                 missed_edges.append(missed_share(sketch_of(result, canny), pair.sketch & pair.mask))
                 if number % preview_every == 0:
-                    rows.append([with_holes(pair.image, pair.mask), ~getattr(pair, model.guide), result, pair.image])
+                    rows.append([with_holes(pair.image, pair.unknown), ~getattr(pair, model.guide), result, pair.image])
         write_image(preview, sheet(rows, ["damaged", model.guide, "restored", "original"]))
         return {"val_psnr": float(np.mean(psnrs)), "val_missed_edges": float(np.mean(missed_edges))}

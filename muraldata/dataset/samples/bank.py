@@ -7,13 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from muraldata.base.files import PathLike, require_space, stamp_of
-from muraldata.base.messages import log, progress
+from muraldata.base.messages import count, log, progress
 from muraldata.base.parallel import parallel_map
 from muraldata.base.seeds import key_of, rng_for
 from muraldata.base.settings import DEFAULT_DATASET, documents_options
+from muraldata.dataset.samples.damage_shapes import damage_shapes
 from muraldata.dataset.samples.imported_masks import ImportedMask, import_masks
 from muraldata.dataset.settings import DEFAULT_SIZE, BankSettings, MaskSettings, key_fields
 from muraldata.dataset.storage import shards
+from muraldata.dataset.storage.damage import refresh_damage
 from muraldata.dataset.storage.manifest import SPLITS, Manifest, Shard, editing
 from muraldata.dataset.storage.options import recall
 from muraldata.imaging.folders import list_pictures
@@ -69,13 +71,18 @@ def write_bucket(task: BankTask) -> Shard:
     return shards.describe(task.path, task.bucket, len(packed))
 
 
-def _plan_bucket(dataset: Path, bucket: str, masks: list[ImportedMask], settings: BankSettings, size: int) -> BankTask:
-    """Generated masks stand in for a split that has no imported one, and top up a training split that has few."""
+def _plan_bucket(
+    dataset: Path, bucket: str, masks: list[ImportedMask], shapes: list[ImportedMask], settings: BankSettings, size: int
+) -> BankTask:
+    """Generated masks stand in for a split that has no imported one, and top up a training split that has few.
+
+    The `shapes` of real damage join the training masks, and leave the held-out ones as they are.
+    """
     imported_splits = ["test"] * len(masks) if settings.only_test else _splits_for(len(masks))
     imported_in = Counter(imported_splits)
     all_generated = list(enumerate(_splits_for(settings.per_bucket)))
     generated = [(index, split) for index, split in all_generated if not imported_in[split]]
-    content: list[tuple[object, str]] = [(mask.sha256, mask.file) for mask in masks]
+    content: list[tuple[object, str]] = [(mask.sha256, mask.file) for mask in masks + shapes]
     if imported_in["train"]:
         for_training = [(index, split) for index, split in all_generated if split == "train"]
         top_up = for_training[imported_in["train"] : MIN_TRAINING_MASKS]
@@ -84,7 +91,8 @@ def _plan_bucket(dataset: Path, bucket: str, masks: list[ImportedMask], settings
 
     key = key_of(key_fields(settings) | {"from_dir": None}, size, content)
     path = dataset.resolve() / "shards" / f"masks-{bucket}-{key}.h5"
-    return BankTask(path, bucket, size, settings, list(zip(masks, imported_splits, strict=True)), generated)
+    imported = [*zip(masks, imported_splits, strict=True), *((shape, "train") for shape in shapes)]
+    return BankTask(path, bucket, size, settings, imported, generated)
 
 
 def _is_whole(manifest: Manifest, size: int) -> bool:
@@ -103,11 +111,20 @@ def _plan_bank(
     stamps = {file: stamp_of(folder / file) for file in list_pictures(folder)} if folder else {}
     manifest_name = {"from_dir": folder.resolve().name if folder else None}
     inputs = key_of(key_fields(settings) | manifest_name, size, stamps)
+    if settings.from_damage:
+        inputs = key_of(inputs, [(name, manifest.sources[name].damage_sha256) for name in manifest.names_in("train")])
     if manifest.keys.get("masks") == inputs and _is_whole(manifest, size):
         return [], {}
 
     imported, failed = import_masks(folder, list(stamps), settings, size, jobs) if folder else ({}, {})
-    tasks = [_plan_bucket(manifest.folder, bucket, imported.get(bucket, []), settings, size) for bucket in BUCKETS]
+    shapes = {}
+    if settings.from_damage:
+        shapes = damage_shapes(manifest, size, settings.seed, settings.per_bucket, jobs)
+        log.info("Training also draws from %s of real damage.", count(sum(map(len, shapes.values())), "shape"))
+    tasks = [
+        _plan_bucket(manifest.folder, bucket, imported.get(bucket, []), shapes.get(bucket, []), settings, size)
+        for bucket in BUCKETS
+    ]
     wanted_in = {"test"} if settings.only_test else set(SPLITS)
     short = [task.bucket for task in tasks if any(split in wanted_in for _, split in task.generated)]
     if folder and short:
@@ -121,7 +138,7 @@ def plan_for_samples(manifest: Manifest, seed: int, size: int, jobs: int | None)
     """The bank that `augment` needs: the one that the user chose with `masks`, or else the default one."""
     if "masks" not in manifest.options:
         settings = BankSettings(seed=seed)
-    elif _is_whole(manifest, size):
+    elif _is_whole(manifest, size) and not manifest.options["masks"].get("from_damage"):  # shapes follow the sources
         return []
     else:
         settings = recall(manifest, "masks", BankSettings, given={})
@@ -136,6 +153,7 @@ def build_masks(
     from_dir: PathLike | None = None,
     invert: bool | None = None,
     only_test: bool | None = None,
+    from_damage: bool | None = None,
     kind: str | None = None,
     per_bucket: int | None = None,
     seed: int | None = None,
@@ -154,6 +172,9 @@ def build_masks(
     given = MaskSettings.given(locals())
     with editing(dataset) as manifest:
         settings = recall(manifest, "masks", MaskSettings, given)
+        if settings.from_damage:
+            manifest.require_sources()
+            refresh_damage(manifest)
         size = manifest.settings.get("augment", {}).get("size", DEFAULT_SIZE)
         tasks, failed = _plan_bank(manifest, BankSettings.part_of(settings), size, settings.jobs)
         if tasks:

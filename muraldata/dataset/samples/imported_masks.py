@@ -28,6 +28,11 @@ class ImportedMask:
     hole_share: float
     reading: str  # how the file was understood
 
+    @classmethod
+    def of(cls, mask: np.ndarray, file: str, reading: str = "") -> "ImportedMask":
+        bits = np.packbits(mask, axis=1)
+        return cls(file, bits, hashlib.sha256(bits.data).hexdigest(), np.count_nonzero(mask) / mask.size, reading)
+
 
 def _read(file: str, folder: Path, invert: bool, size: int) -> ImportedMask | str:
     """The mask, or the cause of failure."""
@@ -35,9 +40,7 @@ def _read(file: str, folder: Path, invert: bool, size: int) -> ImportedMask | st
         mask, reading = read_mask(folder / file, invert)
     except PictureError as error:
         return error.cause
-    mask = resized_mask(mask, size)
-    bits = np.packbits(mask, axis=1)
-    return ImportedMask(file, bits, hashlib.sha256(bits.data).hexdigest(), np.count_nonzero(mask) / mask.size, reading)
+    return ImportedMask.of(resized_mask(mask, size), file, reading)
 
 
 def _require_right_polarity(masks: list[ImportedMask], folder: Path, invert: bool) -> None:

@@ -10,17 +10,17 @@ import cv2
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import existing_file, sha256_of
-from muraldata.base.messages import count, log
+from muraldata.base.messages import count, log, some_of
 from muraldata.base.seeds import key_of
-from muraldata.dataset.samples.views import fixed_corners
+from muraldata.dataset.samples.crops import fixed_corners
 from muraldata.dataset.settings import SampleSettings, key_fields
-from muraldata.dataset.storage.manifest import SPLITS, Manifest
+from muraldata.dataset.storage.damage import MAX_DAMAGE_SHARE, read_damage
+from muraldata.dataset.storage.manifest import SPLITS, Manifest, Source
 from muraldata.dataset.storage.shards import sample_bytes
 
 SHARD_BYTES = 100_000_000
 MIN_TRAINING_SHARDS = 16  # so that a small dataset still keeps many cores busy
 MIN_SAMPLES_PER_SHARD = 64
-NAMES_SHOWN = 5
 
 
 class Run(NamedTuple):
@@ -38,6 +38,7 @@ class ShardTask:
     runs: list[Run]
     settings: SampleSettings
     canny: tuple[float, float]
+    has_damage: bool
 
     @property
     def count(self) -> int:
@@ -45,7 +46,7 @@ class ShardTask:
 
     @property
     def bytes(self) -> int:
-        return self.count * sample_bytes(self.settings.size, self.settings.codec)
+        return self.count * sample_bytes(self.settings.size, self.settings.codec, self.has_damage)
 
 
 def _require_every_split(manifest: Manifest) -> None:
@@ -61,25 +62,46 @@ def _require_every_split(manifest: Manifest) -> None:
     )
 
 
-def _usable_sources(manifest: Manifest, size: int) -> dict[str, list[str]]:
-    """The names in each split, without those smaller than a sample, which are noted in the manifest."""
+def _crop_count(manifest: Manifest, name: str, size: int) -> int:
+    """The number of a source's fixed crops. With none, it gives no training samples either."""
+    source = manifest.sources[name]
+    damage_matters = source.damage_share > (MAX_DAMAGE_SHARE if source.split == "train" else 0)
+    damage = read_damage(manifest.path("damage", name), source.shape) if damage_matters else None
+    return len(fixed_corners(source.shape, size, damage))
+
+
+def _large_enough(manifest: Manifest, split: str, size: int) -> list[str]:
+    sides = {name: manifest.sources[name].shorter_side for name in manifest.names_in(split)}
+    largest = max(sides.values())
+    if largest < size:
+        raise MuralError(
+            f"Every {split} source is smaller than {size} px. Use --size {largest} or less, or add larger ones."
+        )
+    manifest.too_small += [name for name, side in sides.items() if side < size]
+    return [name for name, side in sides.items() if side >= size]
+
+
+def _usable_sources(manifest: Manifest, size: int) -> dict[str, dict[str, int]]:
+    """By split, the sources that give samples, with their numbers of fixed crops. The manifest notes the others."""
     _require_every_split(manifest)
-    sources = manifest.sources
+    manifest.too_small = []
+    manifest.too_damaged = []
     usable = {}
     for split in SPLITS:
-        names = manifest.names_in(split)
-        usable[split] = [name for name in names if sources[name].shorter_side >= size]
+        crops = {name: _crop_count(manifest, name, size) for name in _large_enough(manifest, split, size)}
+        manifest.too_damaged += [name for name, number in crops.items() if not number]
+        usable[split] = {name: number for name, number in crops.items() if number}
         if not usable[split]:
-            largest = max(sources[name].shorter_side for name in names)
             raise MuralError(
-                f"Every {split} source is smaller than {size} px. Use --size {largest} or less, or add larger ones."
+                f"Every {split} source is mostly damage, in any crop of {size} px. Use a smaller --size, or add other "
+                "photographs. If black is the damage in your masks, run build-lines again with --invert."
             )
 
-    small = sorted(name for name, source in sources.items() if source.shorter_side < size)
-    manifest.too_small = small
-    if small:
-        shown = ", ".join(small[:NAMES_SHOWN]) + (" and others (see the report)" if len(small) > NAMES_SHOWN else "")
-        log.warning("Left out %s smaller than %d px: %s.", count(len(small), "source"), size, shown)
+    reasons = {f"smaller than {size} px": manifest.too_small, "with too little intact paint": manifest.too_damaged}
+    for reason, names in reasons.items():
+        names.sort()
+        if names:
+            log.warning("Left out %s %s: %s.", count(len(names), "source"), reason, some_of(names))
     return usable
 
 
@@ -108,6 +130,11 @@ def _spread(target: int, names: list[str], seed: int) -> dict[str, int]:
     return {name: each + 1 if name in one_more else each for name in names}
 
 
+def _content_hashes(source: Source) -> list[str]:
+    hashes = [source.image_sha256, source.lines_sha256]
+    return [*hashes, source.damage_sha256] if source.damage_share else hashes
+
+
 def _tasks(
     manifest: Manifest, split: str, shards: Iterator[list[Run]], settings: SampleSettings, recipe: dict[str, Any]
 ) -> Iterator[ShardTask]:
@@ -115,9 +142,10 @@ def _tasks(
     folder = manifest.folder.resolve() / "shards"
     sources = manifest.sources
     for index, runs in enumerate(shards):
-        content = [(*run, sources[run.source].image_sha256, sources[run.source].lines_sha256) for run in runs]
+        content = [(*run, *_content_hashes(sources[run.source])) for run in runs]
         path = folder / f"{split}-{index:05d}-{key_of(recipe, canny, content)}.h5"
-        yield ShardTask(path, split, runs, settings, canny)
+        has_damage = any(sources[run.source].damage_share for run in runs)
+        yield ShardTask(path, split, runs, settings, canny, has_damage)
 
 
 def plan_shards(manifest: Manifest, settings: SampleSettings, target: int) -> list[ShardTask]:
@@ -131,12 +159,12 @@ def plan_shards(manifest: Manifest, settings: SampleSettings, target: int) -> li
         settings = dataclasses.replace(settings, transforms=str(pipeline))
         recipe["transforms"] = sha256_of(pipeline)
     per_shard = min(most_per_shard, max(MIN_SAMPLES_PER_SHARD, target // MIN_TRAINING_SHARDS))
-    shards = _pack(_spread(target, usable["train"], settings.seed), per_shard)
+    shards = _pack(_spread(target, list(usable["train"]), settings.seed), per_shard)
     tasks = list(_tasks(manifest, "train", shards, settings, recipe))
 
     size = settings.size
     for split in ("val", "test"):
-        sources = {name: manifest.sources[name] for name in usable[split]}
-        crops = {name: len(fixed_corners(source.height, source.width, size)) for name, source in sources.items()}
-        tasks += _tasks(manifest, split, _pack(crops, most_per_shard), SampleSettings(size=size), {"size": size})
+        tasks += _tasks(
+            manifest, split, _pack(usable[split], most_per_shard), SampleSettings(size=size), {"size": size}
+        )
     return tasks

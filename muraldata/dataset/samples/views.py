@@ -1,4 +1,4 @@
-"""One augmented sample: a single warp for picture and lines, then a colour change. Pure functions on arrays."""
+"""One augmented sample: a single warp for picture, lines and damage, then a colour change. Pure functions on arrays."""
 
 import math
 from dataclasses import dataclass
@@ -13,11 +13,12 @@ LEVELS_PER_OCTAVE = 3
 LEVEL_TOLERANCE = 0.25  # of a level: a warp may shrink by this much without visible aliasing
 ANTIALIAS_SIGMA = 0.35  # per unit of shrinking; with a linear resize, this matches the area filter
 WINDOW_MARGIN_PX = 2  # for the warp's interpolation
-MAX_CROPS_A_SIDE = 2
 ROWS_PER_MEAN_ROW = 8  # the mean colour is taken from every eighth row
 HUE_RADIANS_PER_COLOUR = 0.6  # pigments should stay recognisable: 7 degrees at the default
 _LUMA = np.tile([0.299, 0.587, 0.114], (3, 1))
 _HUE_TURN = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / math.sqrt(3)
+
+Layers = tuple[np.ndarray, np.ndarray, np.ndarray | None]  # of a sample: its picture, lines and damage
 
 
 @dataclass(frozen=True)
@@ -73,21 +74,17 @@ def _axis_map(
     return window, (step * along_x, step * along_y, offset)
 
 
-class Pyramid:
-    """A source and its drawing, shrunk on demand in small steps, so that no warp has to shrink (and alias).
+class _Levels:
+    """A picture, shrunk on demand in small steps, so that no warp has to shrink (and alias)."""
 
-    The ink is a fourth channel: warping four takes no longer than three.
-    """
-
-    def __init__(self, image: np.ndarray, lines: np.ndarray) -> None:
-        self.shape = (image.shape[0], image.shape[1])
-        rgba = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
-        self._levels = {0: cv2.insertChannel(as_coverage(lines), rgba, 3)}  # each (h, w, 4) uint8
+    def __init__(self, pixels: np.ndarray) -> None:
+        self.whole = pixels
+        self._levels = {0: pixels}
 
     def _level(self, level: int) -> np.ndarray:
         if level in self._levels:
             return self._levels[level]
-        height, width = (round(side / 2 ** (level / LEVELS_PER_OCTAVE)) for side in self.shape)
+        height, width = (round(side / 2 ** (level / LEVELS_PER_OCTAVE)) for side in self.whole.shape[:2])
         steps = level % LEVELS_PER_OCTAVE
         if steps:  # the area filter is only quick at halving
             sigma = ANTIALIAS_SIGMA * 2 ** (steps / LEVELS_PER_OCTAVE)
@@ -97,17 +94,12 @@ class Pyramid:
             self._levels[level] = resized(self._level(level - LEVELS_PER_OCTAVE), height, width)
         return self._levels[level]
 
-    def crop(self, top: int, left: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """An unchanged square: (size, size, 3) uint8, and its (size, size) bool lines."""
-        both = self._levels[0][top : top + size, left : left + size]
-        return both[..., :3].copy(), both[..., 3] > 0
-
-    def render(self, view: View, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """The view as (size, size, 3) uint8, and its (size, size) bool lines."""
+    def window(self, view: View, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels that a view reads, and the (2, 3) map from the sample into them."""
         level = math.ceil(math.log2(view.span) * LEVELS_PER_OCTAVE - LEVEL_TOLERANCE)
         source = self._level(max(0, level))
-        scale_y = source.shape[0] / self.shape[0]
-        scale_x = source.shape[1] / self.shape[1]
+        scale_y = source.shape[0] / self.whole.shape[0]
+        scale_x = source.shape[1] / self.whole.shape[1]
         centre_x, centre_y = view.centre
         cos = math.cos(view.angle)
         sin = math.sin(view.angle)
@@ -115,20 +107,54 @@ class Pyramid:
         # OpenCV has pixel centres at whole numbers, hence the half pixel.
         columns, x_row = _axis_map((mirror * cos, -sin), scale_x * view.span, scale_x * centre_x - 0.5, size)
         rows, y_row = _axis_map((mirror * sin, cos), scale_y * view.span, scale_y * centre_y - 0.5, size)
+        return source[rows, columns], np.array([x_row, y_row])
 
+
+def _warp(window: np.ndarray, matrix: np.ndarray, size: int) -> np.ndarray:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(window, matrix, (size, size), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+
+class Pyramid:
+    """A source with its drawing and its damage, from which views are rendered.
+
+    The ink is a fourth channel: warping four takes no longer than three.
+    """
+
+    def __init__(self, image: np.ndarray, lines: np.ndarray, damage: np.ndarray | None = None) -> None:
+        self.shape = (image.shape[0], image.shape[1])
+        self.damage = damage
+        rgba = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
+        self._picture = _Levels(cv2.insertChannel(as_coverage(lines), rgba, 3))
+        self._damage = None if damage is None else _Levels(as_coverage(damage))
+
+    def crop(self, top: int, left: int, size: int) -> Layers:
+        """An unchanged square: (size, size, 3) uint8, and its (size, size) bool lines and damage."""
+        square = np.s_[top : top + size, left : left + size]
+        both = self._picture.whole[square]
+        damage = None if self.damage is None else self.damage[square].copy()
+        return both[..., :3].copy(), both[..., 3] > 0, damage
+
+    def render(self, view: View, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """The view as (size, size, 3) uint8, and its (size, size) bool lines."""
+        window, matrix = self._picture.window(view, size)
         # A copy brings the neighbourhood into the cache twice as fast as the warp's own scattered reads would.
-        window = source[rows, columns].copy()
-        both = cv2.warpAffine(
-            window,
-            np.array([x_row, y_row]),
-            (size, size),
-            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
-            borderMode=cv2.BORDER_REPLICATE,
-        )
+        both = _warp(window.copy(), matrix, size)
         return cv2.cvtColor(both, cv2.COLOR_RGBA2RGB), strokes_from(cv2.extractChannel(both, 3), view.span)
 
+    def render_damage(self, view: View, size: int) -> np.ndarray | None:
+        """(size, size) bool: each pixel of the view that takes any of its colour from damage. None if none does."""
+        if self._damage is None:
+            return None
+        window, matrix = self._damage.window(view, size)
+        if not cv2.hasNonZero(window):
+            return None
+        return _warp(window, matrix, size) > 0
 
-def recolour(rng: np.random.Generator, image: np.ndarray, amount: float) -> np.ndarray:
+
+def recolour(
+    rng: np.random.Generator, image: np.ndarray, amount: float, damage: np.ndarray | None = None
+) -> np.ndarray:
     """Brightness, contrast, saturation and hue, which are all linear, as one matrix."""
     if not amount:
         return image
@@ -138,16 +164,7 @@ def recolour(rng: np.random.Generator, image: np.ndarray, amount: float) -> np.n
     hue_matrix = math.cos(hue) * np.eye(3) + math.sin(hue) * _HUE_TURN + (1 - math.cos(hue)) / 3
     saturation_matrix = saturation * np.eye(3) + (1 - saturation) * _LUMA
     matrix = brightness * contrast * hue_matrix @ saturation_matrix
-    mean_grey = _LUMA @ cv2.mean(image[::ROWS_PER_MEAN_ROW])[:3]
+    valid = None if damage is None else (~damage[::ROWS_PER_MEAN_ROW]).view(np.uint8)
+    mean_grey = _LUMA @ cv2.mean(image[::ROWS_PER_MEAN_ROW], valid)[:3]
     offset = brightness * (1 - contrast) * mean_grey  # contrast pivots on the mean
     return cv2.transform(image, np.column_stack([matrix, offset]))
-
-
-def fixed_corners(height: int, width: int, size: int) -> list[tuple[int, int]]:
-    """Top left corners of a held-out source's crops: up to two by two, evenly spaced, never overlapping."""
-
-    def starts(side: int) -> list[int]:
-        number = min(MAX_CROPS_A_SIDE, side // size)
-        return [(side * (2 * k + 1) // number - size) // 2 for k in range(number)]
-
-    return [(top, left) for top in starts(height) for left in starts(width)]

@@ -1,7 +1,6 @@
 """`export`: PNG folders and .flist files for other tools, with a dataset card and Croissant metadata."""
 
 import functools
-import hashlib
 import json
 import os
 import re
@@ -9,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import numpy as np
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import PathLike, locked, read_json, require_space, write_json, write_text
@@ -22,7 +20,7 @@ from muraldata.dataset.sharing.cards import FOLDERS, dataset_card
 from muraldata.dataset.sharing.croissant import croissant
 from muraldata.dataset.storage.manifest import SPLITS, Manifest, editing
 from muraldata.dataset.storage.options import recall
-from muraldata.dataset.storage.pairs import Pair, Pairs
+from muraldata.dataset.storage.pairs import Pair, Pairs, pair_name
 from muraldata.imaging.files import write_image
 from muraldata.imaging.layers import as_coverage, write_grey
 from muraldata.imaging.sheets import with_holes
@@ -34,17 +32,6 @@ BYTES_PER_PIXEL = 3.5  # of all the files of a pair
 _OUR_NAMES = re.compile(r"[0-9a-f]{16}_\d{5,}(_\d+-\d+)?\.png")
 
 Row = dict[str, str]  # of index.jsonl
-
-
-def pair_name(pair: Pair, with_bucket: bool = True) -> str:
-    """A file name that changes with the pair's picture and mask, so that a result fits no other pair.
-
-    It is plain ASCII, because .flist files are split at spaces. index.jsonl gives the source's own name.
-    """
-    content = hashlib.sha256(np.ascontiguousarray(pair.image).data)
-    content.update(np.packbits(pair.mask).data)
-    name = f"{key_of(pair.source, content.hexdigest())}_{pair.variant:05d}"
-    return f"{name}_{pair.bucket}" if with_bucket else name
 
 
 def _folders_of(split: str) -> list[str]:

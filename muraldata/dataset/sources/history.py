@@ -2,7 +2,7 @@
 
 A photograph whose file is gone or changed departs, and every new or changed file is an arrival. Renaming, swapping
 and saving again are thus one case: an arrival that is recognised takes over the hashes of the picture that departed,
-and with them its split and its edited drawing.
+and with them its split and its edits.
 """
 
 import functools
@@ -16,7 +16,7 @@ import numpy as np
 from muraldata.dataset.sources.alignment import is_copy
 from muraldata.dataset.sources.duplicates import group_sources
 from muraldata.dataset.sources.fingerprints import fingerprint_path, is_whole_fingerprint, read_fingerprint
-from muraldata.dataset.storage.manifest import SPLITS, Manifest, Source
+from muraldata.dataset.storage.manifest import EDITABLE_LAYERS, SPLITS, Manifest, Source
 from muraldata.lines.drawings import is_edited
 
 THUMBNAIL_PX = 16
@@ -66,7 +66,7 @@ class KnownPictures:
 
 
 def retire(manifest: Manifest, names: list[str], keep_copies_of: set[str]) -> None:
-    """Take sources out of the dataset, and delete their files. An edited drawing stays, with a note of its owner.
+    """Take sources out of the dataset, and delete their files. An edited one stays, with a note of its owner.
 
     Args:
         manifest: Saved before any file is deleted, so that a kill leaves the build marked as unfinished.
@@ -82,10 +82,11 @@ def retire(manifest: Manifest, names: list[str], keep_copies_of: set[str]) -> No
         manifest.departed.append(source)
         if source.split:
             manifest.past_splits |= dict.fromkeys(source.hashes, source.split)
-        if is_edited(manifest.path("lines", name)):
-            manifest.left_drawings[name] = source.pixels_sha256 or source.sha256
-        else:
-            manifest.path("lines", name).unlink(missing_ok=True)
+        for layer in EDITABLE_LAYERS:
+            if is_edited(manifest.path(layer, name)):
+                manifest.left_edits(layer)[name] = source.pixels_sha256 or source.sha256
+            else:
+                manifest.path(layer, name).unlink(missing_ok=True)
         manifest.path("sketches", name).unlink(missing_ok=True)
         if source.file not in keep_copies_of:
             manifest.path("images", name).unlink(missing_ok=True)

@@ -1,8 +1,9 @@
-"""Making the sources' files: the sRGB copy, the drawing, the sketch and the fingerprint."""
+"""Making the sources' files: the sRGB copy, the damage mask, the drawing, the sketch and the fingerprint."""
 
 import dataclasses
 import functools
 import hashlib
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,14 +13,16 @@ import numpy as np
 
 from muraldata.base.files import sha256_of, stamp_of, write_bytes
 from muraldata.base.parallel import parallel_map
-from muraldata.dataset.settings import BuildSettings
+from muraldata.dataset.settings import SourceSettings
 from muraldata.dataset.sources.fingerprints import fingerprint_path, is_whole_fingerprint, write_fingerprint
+from muraldata.dataset.storage.damage import RIM_PX, clear_of, note_damage, read_damage, write_damage
 from muraldata.dataset.storage.identity import hash_pixels
 from muraldata.dataset.storage.manifest import Source, layer_path
-from muraldata.imaging.files import PictureError, encode, read_image, require_size
+from muraldata.imaging.files import PictureError, encode, read_image, read_no_data, require_size
 from muraldata.imaging.layers import encode_bits
 from muraldata.lines.canny import sketch_of
 from muraldata.lines.drawings import is_edited, read_drawing, write_drawing
+from muraldata.masks.read import read_mask
 
 BATCH_PIXELS = 4_000_000
 BATCH_PICTURES = 8
@@ -37,7 +40,16 @@ class Job:
     pixels: int
     drawing: Path | None  # the painter's, if it is imported
     drawn_with: str  # changes whenever the picture would get another drawing
+    damage: Path | None = None  # its supplied damage mask
+    damage_from: str = ""  # changes whenever that would give another mask
     known: Source | None  # the earlier record, if the file is the same
+
+
+@dataclass(frozen=True)
+class _Picture:
+    job: Job
+    image: np.ndarray
+    damage: np.ndarray | None
 
 
 Outcome = tuple[Job, Source | str]  # the record, or the cause of failure
@@ -48,7 +60,7 @@ def _write(path: Path, data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def _read(job: Job, settings: BuildSettings) -> tuple[np.ndarray, Source]:
+def _read(job: Job, settings: SourceSettings) -> tuple[np.ndarray, Source]:
     """The picture, and a record that claims only those of its files which still hold."""
     stamp = stamp_of(job.path)
     file_hash = sha256_of(job.path)
@@ -64,58 +76,116 @@ def _read(job: Job, settings: BuildSettings) -> tuple[np.ndarray, Source]:
     return image, record
 
 
-def _write_copy_and_sketch(name: str, image: np.ndarray, record: Source, out: Path, settings: BuildSettings) -> None:
-    copy = layer_path(out, "images", name)
+def _supplied_damage(job: Job, record: Source, settings: SourceSettings) -> np.ndarray | None:
+    """What the photograph's mask marks, and what is transparent in the photograph."""
+    no_data = read_no_data(job.path, settings.max_pixels)
+    record.has_no_data = no_data is not None
+    if job.damage is None:
+        return no_data
+    marked, _ = read_mask(job.damage, settings.invert, settings.max_pixels)
+    require_size(job.damage, marked, record.shape)
+    return marked if no_data is None else marked | no_data
+
+
+def _update_damage(job: Job, record: Source, out: Path, settings: SourceSettings) -> np.ndarray | None:
+    """The source's damage. If it is not what the drawing and the sketch were made around, those no longer hold."""
+    path = layer_path(out, "damage", job.name)
+    if is_edited(path):
+        damage = read_damage(path, record.shape)
+    elif (damage := _supplied_damage(job, record, settings)) is not None:
+        write_damage(path, damage)
+    else:
+        path.unlink(missing_ok=True)
+    record.damage_from = job.damage_from
+    note_damage(record, path, damage)
+    if record.drawn_around != record.damage_sha256:
+        record.drawn_around = record.damage_sha256
+        record.drawn_with = ""
+        record.sketched_with = []
+    return damage
+
+
+def _write_copy(job: Job, image: np.ndarray, record: Source, out: Path) -> None:
+    copy = layer_path(out, "images", job.name)
     if not (record.image_sha256 and copy.exists()):
         record.image_sha256 = _write(copy, encode(image))
-    sketch = layer_path(out, "sketches", name)
-    if record.sketched_with != list(settings.canny) or not sketch.exists():
-        record.sketch_sha256 = _write(sketch, encode_bits(~sketch_of(image, settings.canny)))
-        record.sketched_with = list(settings.canny)
     fingerprint = fingerprint_path(out, record.image_sha256)
     if not is_whole_fingerprint(fingerprint):
         write_fingerprint(fingerprint, image)
 
 
-def _read_drawing_for(image: np.ndarray, path: Path, settings: BuildSettings) -> np.ndarray:
+def _write_sketch(picture: _Picture, record: Source, out: Path, settings: SourceSettings) -> None:
+    path = layer_path(out, "sketches", picture.job.name)
+    if record.sketched_with == list(settings.canny) and path.exists():
+        return
+    sketch = sketch_of(picture.image, settings.canny)
+    if picture.damage is not None:
+        sketch &= clear_of(picture.damage)
+    record.sketch_sha256 = _write(path, encode_bits(~sketch))
+    record.sketched_with = list(settings.canny)
+
+
+def _read_drawing_for(image: np.ndarray, path: Path, settings: SourceSettings) -> np.ndarray:
     lines = read_drawing(path, settings.max_pixels)
     require_size(path, lines, image.shape)
     return lines
 
 
-def _extract(images: dict[Path, np.ndarray], settings: BuildSettings, tile_jobs: int | None) -> None:
+def _update_drawing(picture: _Picture, record: Source, out: Path, settings: SourceSettings) -> bool:
+    """Check an edited drawing, or copy a supplied one. Returns whether one has yet to be extracted."""
+    job = picture.job
+    target = layer_path(out, "lines", job.name)
+    record.edited = is_edited(target)
+    is_current = record.drawn_with == job.drawn_with and target.exists()
+    record.drawn_with = job.drawn_with
+    if record.edited:
+        _read_drawing_for(picture.image, target, settings)
+        return False
+    if job.drawing and not is_current:
+        write_drawing(target, _read_drawing_for(picture.image, job.drawing, settings))
+        return False
+    return not is_current
+
+
+def _extract(pictures: list[_Picture], out: Path, settings: SourceSettings, tile_jobs: int | None) -> None:
     from muraldata.lines.extract import extract_lines, load_network
 
     network = load_network(settings, settings.device)
-    drawings = extract_lines(list(images.values()), settings, network, tile_jobs)
-    for target, lines in zip(images, drawings, strict=True):
+    drawings = extract_lines([picture.image for picture in pictures], settings, network, tile_jobs)
+    rim_px = math.ceil(RIM_PX / min(settings.scale, 1))
+    for picture, lines in zip(pictures, drawings, strict=True):
+        if picture.damage is not None:
+            lines &= clear_of(picture.damage, rim_px)
+        target = layer_path(out, "lines", picture.job.name)
         if not is_edited(target):  # a painter may have saved it in the meantime
             write_drawing(target, lines)
 
 
-def _build_batch(batch: list[Job], out: Path, settings: BuildSettings, tile_jobs: int | None) -> list[Outcome]:
+def _cause(error: PictureError, job: Job, out: Path) -> str:
+    if error.path == job.path:
+        return error.cause
+    is_drawing = error.path in (job.drawing, layer_path(out, "lines", job.name))
+    return f"drawing {error}" if is_drawing else f"mask {error}"
+
+
+def _build_batch(batch: list[Job], out: Path, settings: SourceSettings, tile_jobs: int | None) -> list[Outcome]:
     outcomes: list[Outcome] = []
-    to_extract = {}
+    to_extract = []
     for job in batch:
-        target = layer_path(out, "lines", job.name)
         try:
             image, record = _read(job, settings)
-            record.edited = is_edited(target)
-            is_current = record.drawn_with == job.drawn_with and target.exists()
-            if record.edited:
-                _read_drawing_for(image, target, settings)
-            elif not is_current and job.drawing:
-                write_drawing(target, _read_drawing_for(image, job.drawing, settings))
-            elif not is_current:
-                to_extract[target] = image
+            picture = _Picture(job, image, _update_damage(job, record, out, settings))
+            needs_extracting = _update_drawing(picture, record, out, settings)
+            _write_sketch(picture, record, out, settings)
         except PictureError as error:
-            outcomes.append((job, error.cause if error.path == job.path else f"drawing {error}"))
+            outcomes.append((job, _cause(error, job, out)))
             continue
-        record.drawn_with = job.drawn_with
-        _write_copy_and_sketch(job.name, image, record, out, settings)
+        _write_copy(job, image, record, out)
+        if needs_extracting:
+            to_extract.append(picture)
         outcomes.append((job, record))
     if to_extract:
-        _extract(to_extract, settings, tile_jobs)
+        _extract(to_extract, out, settings, tile_jobs)
     return outcomes
 
 
@@ -131,7 +201,7 @@ def _batches(jobs: list[Job]) -> list[list[Job]]:
     return batches if len(batches) >= MIN_BATCHES else [[job] for job in jobs]
 
 
-def build_layers(jobs: list[Job], out: Path, settings: BuildSettings) -> Iterator[Outcome]:
+def build_layers(jobs: list[Job], out: Path, settings: SourceSettings) -> Iterator[Outcome]:
     """Do the jobs on all cores, or on the cluster."""
 
     def goes_alone(job: Job) -> bool:
@@ -141,7 +211,7 @@ def build_layers(jobs: list[Job], out: Path, settings: BuildSettings) -> Iterato
     build = functools.partial(_build_batch, out=out.resolve(), settings=settings)
     batches = _batches([job for job in jobs if not goes_alone(job)])
     with ExitStack() as stack:
-        if not settings.lines and not settings.scheduler:
+        if any(job.drawing is None for job in jobs) and not settings.scheduler:
             from muraldata.base.devices import torch_threads
             from muraldata.lines.extract import load_network
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from muraldata.base.messages import count, log
+from muraldata.base.messages import count, log, some_of
 from muraldata.base.seeds import key_of
 from muraldata.dataset.settings import DEFAULT_SIZE, BuildSettings
 from muraldata.dataset.sources.duplicates import update_groups
@@ -10,11 +10,18 @@ from muraldata.dataset.sources.history import earlier_split, inherit_splits_by_o
 from muraldata.dataset.sources.split_file import OwnSplit
 from muraldata.dataset.storage.manifest import SPLITS, Manifest
 
-HELD_OUT_SHARES = {"val": 100 / 1714, "test": 50 / 1714}  # the paper's 1564 : 100 : 50
-NAMES_SHOWN = 5
+PAPER_SHARES = {"val": 100 / 1714, "test": 50 / 1714}  # MuralNet's 1564 : 100 : 50
+SMALL_SET_SHARE = 0.1
+ENOUGH_HELD_OUT = 50  # pictures, as in that paper's test set
 
 Group = list[str]
 Placed = list[tuple[Group, str]]  # groups, each with its split
+
+
+def default_shares(total: int) -> dict[str, float]:
+    """A tenth each for validation and test until they have enough pictures, and the paper's shares beyond that."""
+    least = min(SMALL_SET_SHARE, ENOUGH_HELD_OUT / max(total, 1))
+    return {split: max(share, least) for split, share in PAPER_SHARES.items()}
 
 
 def _counts(placed: Placed) -> Counter[str]:
@@ -35,7 +42,7 @@ def _settle(group: Group, wishes: dict[str, str]) -> str | None:
     return wished[0] if wished else None
 
 
-def deal(groups: list[Group], counts: Counter[str], total: int, shares: dict[str, float] = HELD_OUT_SHARES) -> Placed:
+def deal(groups: list[Group], counts: Counter[str], total: int, shares: dict[str, float] | None = None) -> Placed:
     """Fill the held-out splits up to their shares, with groups in the given order. The rest is for training.
 
     Args:
@@ -44,6 +51,7 @@ def deal(groups: list[Group], counts: Counter[str], total: int, shares: dict[str
         total: The pictures in all.
         shares: The share of `total` that each held-out split should have. Each gets a group if there are enough.
     """
+    shares = shares or default_shares(total)
     placed: Placed = []
     left = list(groups)
     counts = counts.copy()
@@ -81,7 +89,7 @@ def _shuffled(groups: list[Group], manifest: Manifest, seed: int) -> list[Group]
     return sorted(groups, key=turn)
 
 
-def _place_by_shares(manifest: Manifest, earlier: dict[str, str], seed: int) -> Placed:
+def _place_by_shares(manifest: Manifest, earlier: dict[str, str], settings: BuildSettings) -> Placed:
     settled: Placed = []
     new = []
     for group in manifest.groups():
@@ -89,7 +97,8 @@ def _place_by_shares(manifest: Manifest, earlier: dict[str, str], seed: int) -> 
             settled.append((group, split))
         else:
             new.append(group)
-    return settled + deal(_shuffled(new, manifest, seed), _counts(settled), len(manifest.sources))
+    shuffled = _shuffled(new, manifest, settings.seed)
+    return settled + deal(shuffled, _counts(settled), len(manifest.sources), settings.held_out_shares)
 
 
 def _with_validation(placed: Placed, manifest: Manifest, earlier: dict[str, str], seed: int) -> Placed:
@@ -107,7 +116,7 @@ def _with_validation(placed: Placed, manifest: Manifest, earlier: dict[str, str]
     if not new and not _counts(settled)["val"]:
         new = [group for group, split in settled if split == "train"]
         settled = [(group, split) for group, split in settled if split != "train"]
-    shares = {"val": HELD_OUT_SHARES["val"]}
+    shares = {"val": default_shares(len(manifest.sources))["val"]}
     return settled + deal(_shuffled(new, manifest, seed), _counts(settled), len(manifest.sources), shares)
 
 
@@ -128,18 +137,30 @@ def _place_by_file(manifest: Manifest, earlier: dict[str, str], own: OwnSplit, s
         if earlier.get(name, split) != split
     ]
     if moved and own.moves_known:
-        shown = ", ".join(moved[:NAMES_SHOWN]) + (" and others" if len(moved) > NAMES_SHOWN else "")
+        shown = some_of(moved)
         log.warning(
             "The split file moves %s: %s. Do not score older checkpoints on them.", count(len(moved), "picture"), shown
         )
     return placed
 
 
+def _changed_option(manifest: Manifest, settings: BuildSettings) -> str | None:
+    """What the user has changed, since the last split, of that which decides it."""
+    before = manifest.settings.get("split")
+    if before is None:
+        return None
+    if before["seed"] != settings.seed:
+        return "The seed has"
+    if BuildSettings(shares=before.get("shares")).held_out_shares != settings.held_out_shares:
+        return "The shares have"
+    return None
+
+
 def _earlier_splits(manifest: Manifest, settings: BuildSettings, own: OwnSplit | None) -> dict[str, str]:
     """By name, the split that each picture had before, under whatever name."""
-    seed_has_changed = manifest.settings.get("split", {}).get("seed", settings.seed) != settings.seed
-    if seed_has_changed and own is None:
-        log.warning("The seed has changed, so the sources are split afresh. Do not score older checkpoints on them.")
+    changed = _changed_option(manifest, settings)
+    if changed and own is None:
+        log.warning("%s changed, so the sources are split afresh. Do not score older checkpoints on them.", changed)
         manifest.past_splits = {}
         for source in manifest.departed:
             source.split = ""
@@ -150,11 +171,11 @@ def _earlier_splits(manifest: Manifest, settings: BuildSettings, own: OwnSplit |
 
 
 def split_sources(manifest: Manifest, settings: BuildSettings, own: OwnSplit | None) -> None:
-    """Set each source's group and split. A picture keeps its split, unless the seed or the user moves it."""
+    """Set each source's group and split. A picture keeps its split, unless the user changes how they are split."""
     update_groups(manifest, settings.group_by, settings.jobs)
     earlier = _earlier_splits(manifest, settings, own)
     if own is None:
-        placed = _place_by_shares(manifest, earlier, settings.seed)
+        placed = _place_by_shares(manifest, earlier, settings)
         manifest.keys.pop("split_file", None)
     else:
         placed = _place_by_file(manifest, earlier, own, settings.seed)
@@ -165,3 +186,5 @@ def split_sources(manifest: Manifest, settings: BuildSettings, own: OwnSplit | N
             source.split = split
             manifest.past_splits |= dict.fromkeys(source.hashes, split)
     manifest.settings["split"] = {"seed": settings.seed, "group_by": settings.group_by}
+    if settings.shares:
+        manifest.settings["split"]["shares"] = settings.shares

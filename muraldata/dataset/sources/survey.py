@@ -2,18 +2,21 @@
 
 import functools
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import sha256_of, stamp_of
-from muraldata.dataset.settings import BuildSettings
+from muraldata.base.seeds import key_of
+from muraldata.dataset.settings import BuildSettings, SourceSettings
 from muraldata.dataset.sources.fingerprints import fingerprint_path, is_whole_fingerprint, small_grey
 from muraldata.dataset.sources.history import KnownPictures
 from muraldata.dataset.sources.layers import Job
 from muraldata.dataset.sources.names import name_sources
+from muraldata.dataset.storage.damage import damage_hash
 from muraldata.dataset.storage.identity import hash_pixels
-from muraldata.dataset.storage.manifest import LAYERS, Manifest, Source, is_dataset
-from muraldata.imaging.files import NO_PIXEL_LIMIT, NotAPicture, PictureError, opened, read_image
+from muraldata.dataset.storage.manifest import LAYERS, Manifest, Source, is_dataset, layer_path
+from muraldata.imaging.files import NO_PIXEL_LIMIT, NotAPicture, PictureError, opened, read_image, read_no_data
 from muraldata.imaging.folders import Partners, list_files, looks_like_picture
 
 ADD_PICTURES = "Put JPEG, PNG, TIFF or WebP files in it."
@@ -23,7 +26,7 @@ def check_folders(raw: Path, out: Path) -> None:
     """Refuse to write where that would replace the photographs, or anyone else's files."""
     if not raw.is_dir():
         raise MuralError(f"{raw} is not a folder. Give the folder that holds the pictures.")
-    owned = [out.resolve() / name for name in (*LAYERS, "shards")]
+    owned = [out.resolve() / name for name in (*LAYERS, "damage", "shards")]
     if raw.resolve() == out.resolve() or any(raw.resolve().is_relative_to(folder) for folder in owned):
         raise MuralError(f"Writing to {out} would change the photographs in {raw}. Choose another output folder.")
     if is_dataset(out):
@@ -36,8 +39,8 @@ def check_folders(raw: Path, out: Path) -> None:
 
 
 def list_raw_files(raw: Path, out: Path, settings: BuildSettings) -> list[str]:
-    """The files below `raw`, without those of any dataset or of the imported drawings."""
-    others = {Path(folder).resolve() for folder in (out, settings.lines) if folder}
+    """The files below `raw`, without those of any dataset or of the supplied drawings and masks."""
+    others = {Path(folder).resolve() for folder in (out, settings.lines, settings.damage) if folder}
     files = list_files(raw, lambda folder: folder in others or is_dataset(folder))
     if not files:
         raise MuralError(f"{raw} holds no pictures. {ADD_PICTURES}")
@@ -92,18 +95,24 @@ def _if_unchanged(source: Source | None, file: str, path: Path) -> Source | None
     if source.stamp != stamp and source.sha256 != sha256_of(path):
         return None
     source.stamp = stamp
+    if source.damage_from is None:  # from format 1, which took transparent parts for white paint
+        with suppress(PictureError):
+            if read_no_data(path, NO_PIXEL_LIMIT) is None:
+                source.damage_from = ""
     return source
 
 
 def plan_jobs(raw: Path, pixels: dict[str, int], manifest: Manifest, settings: BuildSettings) -> list[Job]:
     """A job for each usable file. One that lacks its imported drawing is noted as skipped."""
     drawings = Partners(Path(settings.lines).resolve(), "drawing") if settings.lines else None
+    masks = Partners(Path(settings.damage).resolve(), "damage mask") if settings.damage else None
     drawing_key = "" if drawings else settings.drawing_key()
     earlier_names = {source.file: name for name, source in manifest.sources.items()}
     jobs = []
     for file, name in name_sources(list(pixels), earlier_names).items():
         try:
             drawing = drawings.of(file) if drawings else None
+            damage = masks.of(file) if masks and masks.candidates(file) else None
         except MuralError as error:
             manifest.skipped[file] = str(error)
             continue
@@ -114,17 +123,21 @@ def plan_jobs(raw: Path, pixels: dict[str, int], manifest: Manifest, settings: B
             pixels=pixels[file],
             drawing=drawing,
             drawn_with=sha256_of(drawing) if drawing else drawing_key,
+            damage=damage,
+            damage_from=key_of(sha256_of(damage), settings.invert) if damage else "",
             known=_if_unchanged(manifest.sources.get(name), file, raw / file),
         )
         jobs.append(job)
     return sorted(jobs, key=lambda job: job.name)
 
 
-def is_done(job: Job, out: Path, settings: BuildSettings) -> bool:
+def is_done(job: Job, out: Path, settings: SourceSettings) -> bool:
     return (
         job.known is not None
         and job.known.drawn_with == job.drawn_with
         and job.known.sketched_with == list(settings.canny)
+        and job.known.damage_from == job.damage_from
+        and job.known.drawn_around == damage_hash(job.known, layer_path(out, "damage", job.name))
         and all(os.path.exists(f"{out}/{layer}/{job.name}.png") for layer in LAYERS)  # quicker than pathlib
         and is_whole_fingerprint(fingerprint_path(out, job.known.image_sha256))
     )

@@ -10,22 +10,25 @@ from torch.utils.data import Dataset
 from muraldata.base.files import PathLike
 from muraldata.base.settings import DEFAULT_DATASET
 from muraldata.dataset.storage.manifest import Manifest
-from muraldata.dataset.storage.pairs import Pair, Pairs
+from muraldata.dataset.storage.pairs import Pair, Pairs, pair_name
 
 _NO_EPOCH = -1
+_TWO_TONE_LAYERS = ("lines", "sketch", "mask", "valid")
 
 
-def as_item(pair: Pair) -> dict[str, Any]:
-    layers = {name: torch.from_numpy(getattr(pair, name).view(np.uint8)[None]) for name in ("lines", "sketch", "mask")}
+def as_item(pair: Pair, name: str) -> dict[str, Any]:
+    layers = {layer: torch.from_numpy(getattr(pair, layer).view(np.uint8)[None]) for layer in _TWO_TONE_LAYERS}
     image = torch.from_numpy(np.ascontiguousarray(pair.image.transpose(2, 0, 1)))
-    return {"image": image, **layers, "source": pair.source, "bucket": pair.bucket}
+    return {"image": image, **layers, "name": name, "source": pair.source, "bucket": pair.bucket}
 
 
 class ShardDataset(Dataset[dict[str, Any]]):
     """A split of a dataset, as a map-style dataset that is safe with any kind of worker process.
 
     An item is a dict: `image` is (3, H, W) uint8; `lines`, `sketch` and `mask` are (1, H, W) uint8, with 1 for line
-    and hole; `source` names the photograph, and `bucket` the hole share.
+    and hole; `source` names the photograph, and `bucket` the hole share. `valid` is (1, H, W) uint8, and 0 where the
+    photograph itself is damaged: hide those pixels from the model too. No hole and no line lies on them.
+    `name` is the item's own. For validation and test it is the one under which `evaluate --results` finds a result.
 
     A training sample gets another mask each time it is read, the same with any number of workers.
     Call `set_epoch` to choose those masks yourself, as when resuming or training on several machines.
@@ -57,4 +60,7 @@ class ShardDataset(Dataset[dict[str, Any]]):
         if epoch == _NO_EPOCH:
             epoch = int(times_read[index])
         times_read[index] += 1
-        return as_item(self.pairs.pair(index, epoch))
+        pair = self.pairs.pair(index, epoch)
+        if self.pairs.split == "train":
+            return as_item(pair, f"{pair.source}_{pair.variant:05d}")
+        return as_item(pair, pair_name(pair))

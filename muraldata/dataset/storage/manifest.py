@@ -23,7 +23,8 @@ SPARE_FILE = f".spare/{FILE_NAME}"
 LOCATIONS_FILE = ".locations.json"
 FINGERPRINTS = ".fingerprints"
 SPLITS = ("train", "val", "test")
-LAYERS = ("images", "lines", "sketches")
+LAYERS = ("images", "lines", "sketches")  # every source has these
+EDITABLE_LAYERS = {"lines": "drawing", "damage": "damage mask"}
 IDENTITY_DIGITS = 12
 _NOT_STORED = {"stored": False}
 
@@ -50,6 +51,12 @@ class Source:
     edited: bool = False
     lines_sha256: str = ""  # as `augment` last saw the drawing
     lines_stamp: list[int] | None = None
+    damage_from: str | None = None  # stands for the supplied mask; "" if it has none, and None if that is not known yet
+    has_no_data: bool = False  # part of the photograph is transparent
+    damage_sha256: str = ""  # of its damage mask, as a command last saw it
+    damage_stamp: list[int] | None = None
+    damage_share: float = 0.0
+    drawn_around: str = ""  # the `damage_sha256` that the drawing and the sketch were made with
     group: str = ""
     split: str = ""  # empty until build-lines has finished
     unhashed_copy: Path | None = field(default=None, metadata=_NOT_STORED)  # where to get a missing `pixels_sha256`
@@ -69,6 +76,14 @@ class Source:
     def identities(self) -> set[str]:
         """Short hashes, of the file and of the pixels, by which a checkpoint knows that it has seen this picture."""
         return {digest[:IDENTITY_DIGITS] for digest in self.hashes}
+
+    @property
+    def came_with_damage(self) -> bool:
+        return bool(self.damage_from) or self.has_no_data
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
 
     @property
     def shorter_side(self) -> int:
@@ -94,9 +109,11 @@ class Manifest:
     skipped: dict[str, str] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     too_small: list[str] = field(default_factory=list)
+    too_damaged: list[str] = field(default_factory=list)
     departed: list[Source] = field(default_factory=list)  # photographs that have left, and may return
     past_splits: dict[str, str] = field(default_factory=dict)  # by any of `Source.hashes`
     left_drawings: dict[str, str] = field(default_factory=dict)  # edited drawing: a hash of its departed picture
+    left_damage: dict[str, str] = field(default_factory=dict)  # the same for edited damage masks
     keys: dict[str, str] = field(default_factory=dict)  # what each finished step was made from
     shards: list[Shard] = field(default_factory=list)
     masks: list[Shard] = field(default_factory=list)
@@ -112,7 +129,8 @@ class Manifest:
         except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError, AttributeError):
             raise _unreadable(folder) from None
 
-        for name in (*manifest.sources, *manifest.left_drawings, *(s.file for s in manifest.shards + manifest.masks)):
+        shard_files = [shard.file for shard in manifest.shards + manifest.masks]
+        for name in (*manifest.sources, *manifest.left_drawings, *manifest.left_damage, *shard_files):
             if name.startswith(("/", "\\")) or ".." in name.replace("\\", "/").split("/"):
                 raise MuralError(f"{path} names a file outside the dataset: {name}")
         for name, source in manifest.sources.items():
@@ -151,6 +169,19 @@ class Manifest:
     def path(self, layer: str, name: str) -> Path:
         return layer_path(self.folder, layer, name)
 
+    def left_edits(self, layer: str) -> dict[str, str]:
+        """The edited files of a layer whose photographs have left, each with a hash of its picture."""
+        return self.left_drawings if layer == "lines" else self.left_damage
+
+    @property
+    def is_imported(self) -> bool:
+        return "import" in self.options
+
+    @property
+    def builder(self) -> str:
+        """The command that makes this dataset's sources."""
+        return "import" if self.is_imported else "build-lines"
+
     def shard_path(self, shard: Shard) -> Path:
         return self.folder / "shards" / shard.file
 
@@ -186,12 +217,16 @@ class Manifest:
         return LineSettings.parse(stored | {"weights": self.locate("weights") or stored["weights"]})
 
     def sources_key(self) -> str:
-        made = [(name, s.image_sha256, s.drawn_with, s.sketched_with, s.split) for name, s in self.sources.items()]
-        return key_of(sorted(made))
+        made = []
+        for name, source in sorted(self.sources.items()):
+            entry = [name, source.image_sha256, source.drawn_with, source.sketched_with, source.split]
+            made.append([*entry, source.drawn_around] if source.drawn_around else entry)
+        return key_of(made)
 
     def require_sources(self) -> None:
         if self.keys.get("build") != self.sources_key():
-            raise MuralError(f"build-lines has not finished in {self.folder}. Run the same build-lines command again.")
+            builder = self.builder
+            raise MuralError(f"{builder} has not finished in {self.folder}. Run the same {builder} command again.")
 
     def require_shards(self) -> None:
         self.require_sources()

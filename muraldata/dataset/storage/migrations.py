@@ -16,10 +16,10 @@ NAMED_WEIGHTS = (LineSettings.weights, "biped")  # values of --weights that are 
 UNKNOWN_OWNER = "unknown"
 
 
-def drawing_names(folder: Path) -> list[str]:
-    """The names of all drawings in a dataset folder, whether or not its manifest lists them."""
-    lines = folder / "lines"
-    return sorted(path.relative_to(lines).as_posix().removesuffix(".png") for path in lines.glob("**/[!.]*.png"))
+def names_in_layer(folder: Path, layer: str) -> list[str]:
+    """The names of all of a layer's files in a dataset folder, whether or not its manifest lists them."""
+    root = folder / layer
+    return sorted(path.relative_to(root).as_posix().removesuffix(".png") for path in root.glob("**/[!.]*.png"))
 
 
 def _options_of_format_1(settings: Stored) -> dict[str, Stored]:
@@ -51,7 +51,8 @@ def _take_out_locations(settings: Stored) -> dict[str, list[str]]:
 def _from_format_1(stored: Stored, folder: Path) -> None:
     stored["locations"] = _take_out_locations(stored["settings"])
     stored["options"] = _options_of_format_1(stored["settings"])
-    stored["left_drawings"] = {name: UNKNOWN_OWNER for name in drawing_names(folder) if name not in stored["sources"]}
+    drawings = names_in_layer(folder, "lines")
+    stored["left_drawings"] = {name: UNKNOWN_OWNER for name in drawings if name not in stored["sources"]}
 
 
 _STEPS: dict[int, Callable[[Stored, Path], None]] = {1: _from_format_1}

@@ -16,7 +16,7 @@ from muraldata.dataset.storage.migrations import NAMED_WEIGHTS
 SettingsType = TypeVar("SettingsType", bound=Settings)
 
 FOR_ONE_RUN = frozenset({"jobs", "device", "scheduler", "preview", "to"})  # they decide no content
-PATH_OPTIONS = frozenset({"lines", "split", "weights", "transforms", "from_dir"})
+PATH_OPTIONS = frozenset({"lines", "damage", "split", "weights", "transforms", "from_dir"})
 TAKE_BACK = ("none", "")  # as the value of an option that is unset by default
 
 

@@ -2,6 +2,7 @@
 
 import bisect
 import functools
+import hashlib
 import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,18 +13,49 @@ import numpy as np
 from muraldata.base.errors import SettingError
 from muraldata.base.seeds import key_of
 from muraldata.base.settings import reject_unknown
+from muraldata.dataset.storage.damage import share_of
 from muraldata.dataset.storage.manifest import SPLITS, Manifest
 from muraldata.dataset.storage.shards import Sample, ShardReader
 from muraldata.masks.buckets import BUCKETS
 
 SYMMETRIES = 8  # of the square
+MASK_TRIES = 64
 _FLIP_CODES = (None, -1, 0, 1)  # for cv2.flip: none, both axes, upside down, left to right
 
 
 @dataclass(frozen=True)
 class Pair(Sample):
-    mask: np.ndarray  # (S, S) bool
+    mask: np.ndarray  # (S, S) bool: the holes to fill and to score, which never lie on damage
     bucket: str
+
+    @property
+    def unknown(self) -> np.ndarray:
+        """All that a model must not see: the holes and the damage."""
+        return self.mask if self.damage is None else self.mask | self.damage
+
+
+def pair_name(pair: Pair, with_bucket: bool = True) -> str:
+    """A file name that changes with the pair's picture and mask, so that a result fits no other pair.
+
+    It is plain ASCII, because .flist files are split at spaces. An export's index.jsonl gives the source's own name.
+    """
+    content = hashlib.sha256(np.ascontiguousarray(pair.image).data)
+    content.update(np.packbits(pair.unknown).data)
+    name = f"{key_of(pair.source, content.hexdigest())}_{pair.variant:05d}"
+    return f"{name}_{pair.bucket}" if with_bucket else name
+
+
+def _paired(sample: Sample, mask: np.ndarray, bucket: str) -> Pair:
+    if sample.damage is not None:
+        mask = mask & ~sample.damage
+    return Pair(**vars(sample), mask=mask, bucket=bucket)
+
+
+def _distance_to_bucket(mask: np.ndarray, valid: np.ndarray, bucket: str) -> float:
+    """How far the hole share of the valid pixels lies outside the bucket."""
+    low, high = BUCKETS[bucket]
+    hole_share = share_of(mask & valid) / share_of(valid)
+    return max(low - hole_share, hole_share - high, 0)
 
 
 def _chosen_buckets(buckets: Iterable[str] | None) -> list[str]:
@@ -92,7 +124,18 @@ class Pairs:
         draw, symmetry = divmod(draw, SYMMETRIES)
         draw, bucket_index = divmod(draw, len(self.buckets))
         bucket = self.buckets[bucket_index]
-        return Pair(**vars(sample), mask=_reoriented(self._mask(bucket, draw), symmetry), bucket=bucket)
+        return _paired(sample, _reoriented(self._mask(bucket, draw), symmetry), bucket)
+
+    def _mask_beside_damage(self, valid: np.ndarray, bucket: str, draw: int) -> np.ndarray:
+        """The first mask from `draw` on that is still in its bucket on the valid pixels, or else the nearest."""
+        tried = []
+        for step in range(min(MASK_TRIES, len(self._mask_rows[bucket]) * SYMMETRIES)):
+            offset, symmetry = divmod(step, SYMMETRIES)
+            mask = _reoriented(self._mask(bucket, draw + offset), symmetry)
+            if _distance_to_bucket(mask, valid, bucket) == 0:
+                return mask
+            tried.append(mask)
+        return min(tried, key=lambda mask: _distance_to_bucket(mask, valid, bucket))
 
     def _held_out_pair(self, index: int) -> Pair:
         crop, bucket_index = divmod(index, len(self.buckets))
@@ -100,7 +143,9 @@ class Pairs:
         # Drawn as in training, with no seed, epoch or symmetry. Published scores depend on this staying as it is.
         draw = int(key_of(None, sample.source, sample.variant, None), 16) // SYMMETRIES
         bucket = self.buckets[bucket_index]
-        return Pair(**vars(sample), mask=self._mask(bucket, draw), bucket=bucket)
+        if sample.damage is None:
+            return _paired(sample, self._mask(bucket, draw), bucket)
+        return _paired(sample, self._mask_beside_damage(sample.valid, bucket, draw), bucket)
 
     def pair(self, index: int, epoch: int = 0) -> Pair:
         index = range(len(self))[index]  # counts a negative one from the end, and raises IndexError

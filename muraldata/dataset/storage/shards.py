@@ -26,7 +26,7 @@ ROW_OVERHEAD_BYTES = 200  # the name, the variant and HDF5's own records
 OPEN_FLAG_OFFSET = 20  # of the superblock's byte that HDF5 sets for as long as the file is open for writing
 ROWS_AT_ONCE = 8  # a call to h5py costs as much as making half a sample
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 95)
-_ROW_ARRAYS = ("image", "jpeg", "lines", "sketch", "mask")  # read a row at a time; the others are read whole
+_ROW_ARRAYS = ("image", "jpeg", "lines", "sketch", "valid", "mask")  # read a row at a time; the others are read whole
 _OUR_NAMES = re.compile(r"(train-\d+|val-\d+|test-\d+|masks-\d+-\d+)-[0-9a-f]{16}\.h5")
 
 
@@ -37,16 +37,23 @@ class Sample:
     sketch: np.ndarray  # (S, S) bool
     source: str
     variant: int
+    damage: np.ndarray | None  # (S, S) bool: where the photograph itself is damaged, if anywhere
+
+    @property
+    def valid(self) -> np.ndarray:
+        """(S, S) bool: the pixels whose true colour is known."""
+        return np.ones(self.lines.shape, bool) if self.damage is None else ~self.damage
 
 
 def _packed_width(size: int) -> int:
     return math.ceil(size / 8)
 
 
-def sample_bytes(size: int, codec: str) -> int:
+def sample_bytes(size: int, codec: str, with_damage: bool = False) -> int:
     """Exact for raw, a generous guess for JPEG."""
     image_bytes = size * size * (3 if codec == "raw" else 1)
-    return image_bytes + 2 * size * _packed_width(size) + ROW_OVERHEAD_BYTES
+    layers = 3 if with_damage else 2
+    return image_bytes + layers * size * _packed_width(size) + ROW_OVERHEAD_BYTES
 
 
 class _FailsLater(io.FileIO):
@@ -98,6 +105,7 @@ def write_samples(path: Path, samples: Iterable[Sample], count: int, size: int, 
     """Write `count` samples. Their pictures are streamed, and the small layers are gathered meanwhile."""
     lines = np.empty((count, size, _packed_width(size)), np.uint8)
     sketches = np.empty_like(lines)
+    damage = np.zeros(lines.shape, np.uint8)
     variants = np.empty(count, np.int32)
     sources = []
 
@@ -105,6 +113,8 @@ def write_samples(path: Path, samples: Iterable[Sample], count: int, size: int, 
         for row, sample in enumerate(samples):
             lines[row] = np.packbits(sample.lines, axis=1)
             sketches[row] = np.packbits(sample.sketch, axis=1)
+            if sample.damage is not None:
+                damage[row] = np.packbits(sample.damage, axis=1)
             variants[row] = sample.variant
             sources.append(sample.source)
             yield sample.image
@@ -116,6 +126,8 @@ def write_samples(path: Path, samples: Iterable[Sample], count: int, size: int, 
             _write_jpeg(file, images())
         file["lines"] = lines
         file["sketch"] = sketches
+        if damage.any():
+            file["valid"] = ~damage
         file["variant"] = variants
         _add_text(file, "source", sources)
 
@@ -214,6 +226,12 @@ class ShardReader:
             raise self._unreadable()
         return image
 
+    def _damage(self, row: int) -> np.ndarray | None:
+        if "valid" not in self._starts:
+            return None
+        valid = self.bits("valid", row)
+        return None if valid.all() else ~valid
+
     def sample(self, row: int) -> Sample:
         return Sample(
             image=self.image(row),
@@ -221,4 +239,5 @@ class ShardReader:
             sketch=self.bits("sketch", row),
             source=self.text("source", row),
             variant=int(self.columns["variant"][row]),
+            damage=self._damage(row),
         )

@@ -12,10 +12,13 @@ from muraldata.base.messages import progress
 from muraldata.base.parallel import parallel_map
 from muraldata.base.settings import DEFAULT_DATASET, documents_options
 from muraldata.dataset.settings import VerifySettings
+from muraldata.dataset.storage.damage import current_damage_hash, read_damage
 from muraldata.dataset.storage.manifest import FILE_NAME, DamagedManifest, Manifest
 from muraldata.dataset.storage.shards import ShardReader, sha256_when_closed
 from muraldata.imaging.files import NO_PIXEL_LIMIT, PictureError, require_size
 from muraldata.lines.drawings import read_drawing
+
+CHANGED = "changed since the samples were made; run augment again"
 
 
 def _check_hash(path: Path, sha256: str, hash_of: Callable[[Path], str] = sha256_of) -> str | None:
@@ -34,7 +37,20 @@ def _check_drawing(manifest: Manifest, name: str) -> str | None:
         require_size(path, read_drawing(path, NO_PIXEL_LIMIT), (source.height, source.width))
     except PictureError as error:
         return error.cause
-    return "changed since the samples were made; run augment again" if manifest.shards else None
+    return CHANGED if manifest.shards else None
+
+
+def _check_damage_mask(manifest: Manifest, name: str) -> str | None:
+    source = manifest.sources[name]
+    try:
+        if current_damage_hash(manifest, name) == source.damage_sha256:
+            return None
+        read_damage(manifest.path("damage", name), source.shape)
+    except PictureError as error:
+        return error.cause
+    except MuralError:
+        return "missing"
+    return CHANGED if manifest.shards else None
 
 
 def _damaged_files(manifest: Manifest, jobs: int | None) -> dict[Path, str]:
@@ -47,6 +63,8 @@ def _damaged_files(manifest: Manifest, jobs: int | None) -> dict[Path, str]:
             path = manifest.path(layer, name)
             checks[path] = functools.partial(_check_hash, path, sha256)
         checks[manifest.path("lines", name)] = functools.partial(_check_drawing, manifest, name)
+        if source.damage_sha256 or manifest.path("damage", name).exists():
+            checks[manifest.path("damage", name)] = functools.partial(_check_damage_mask, manifest, name)
     causes = progress(parallel_map(operator.call, list(checks.values()), jobs, threads=True), "Checking", len(checks))
     return {path: cause for path, cause in zip(checks, causes, strict=True) if cause}
 

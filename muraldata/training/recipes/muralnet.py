@@ -77,6 +77,7 @@ class MuralNetRecipe(Recipe):
         return torch.stack(list(distances)).sum()
 
     def _generator_losses(self, prefix: str, output: Tensor, batch: Batch, target: Target) -> Losses:
+        output = batch.keep_valid(output)
         features = self._features(output)
         # Eq. 7, divided by the hole share as in the authors' code.
         losses = self.weighted(prefix, l1=lambda: F.l1_loss(output, batch.image) / batch.hole_share)
@@ -95,7 +96,7 @@ class MuralNetRecipe(Recipe):
     def _discriminator_losses(self, output: Tensor, batch: Batch) -> Losses:
         if self.adversary is None:
             return {}
-        return {"discriminator": self.adversary.discriminator_loss(output, batch.image)}
+        return {"discriminator": self.adversary.discriminator_loss(batch.keep_valid(output), batch.image)}
 
     def _structure_losses(self, batch: Batch) -> Losses:
         target = self._target(batch.image, with_histograms=False)

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from muraldata.base.devices import channels_last
 from muraldata.lines.settings import LineSettings
-from muraldata.models.inpainter import Inpainter, paste
+from muraldata.models.inpainter import Inpainter, PlainModel, paste
 from muraldata.models.vgg import VGG
 from muraldata.training import rough_lines
 from muraldata.training.batches import Batch
@@ -109,8 +109,9 @@ class Recipe(nn.Module):
         raise NotImplementedError("a recipe with an adversarial weight needs make_adversary")
 
     def inpaint(self, batch: Batch) -> Tensor:
-        """The model's fill, not clamped, with the known pixels pasted back. (N, 3, H, W)."""
-        return paste(self.model.predict(batch.image, batch.mask, batch.guide), batch.image, batch.mask)
+        """The model's fill, not clamped, with the known pixels pasted back and the damage left out. (N, 3, H, W)."""
+        fill = self.model.predict(batch.image, batch.mask, batch.guide)
+        return batch.keep_valid(paste(fill, batch.image, batch.mask))
 
     def weighted(self, prefix: str = "", **losses: Callable[[], Tensor]) -> Losses:
         """Each named loss times its weight. A loss whose weight is 0 is not computed."""
@@ -137,4 +138,13 @@ class Recipe(nn.Module):
                 channels_last(module, device)
 
     def forward(self, stage: Stage, batch: Batch) -> Losses:
-        return stage.losses(batch)
+        if not isinstance(self.model, PlainModel):
+            return stage.losses(batch)
+
+        # A user's recipe may call its network without `inpaint`, and must not learn the damage then either.
+        def keep_valid(network: nn.Module, inputs: Any, output: Any) -> Any:
+            is_picture = isinstance(output, Tensor) and output.shape == batch.image.shape
+            return batch.keep_valid(output) if is_picture else output
+
+        with self.model.network.register_forward_hook(keep_valid):
+            return stage.losses(batch)

@@ -69,13 +69,13 @@ class SCAnetRecipe(Recipe):
         return feature_distance(output_features, target_features, POOLING_LAYERS) / len(POOLING_LAYERS)
 
     def _coarse_losses(self, batch: Batch) -> Losses:
-        output = self.model.coarse(batch.image, batch.mask, batch.guide)
+        output = batch.keep_valid(self.model.coarse(batch.image, batch.mask, batch.guide))
         losses = self._l1_and_adversarial("g1_", output, batch)
         return losses | self.weighted("g1_", edge=lambda: self._edge_loss(output, batch))
 
     def _fine_losses(self, batch: Batch) -> Losses:
         coarse = self.model.coarse(batch.image, batch.mask, batch.guide).detach()
-        output = self.model.g2(coarse, batch.image, batch.mask, batch.guide)
+        output = batch.keep_valid(self.model.g2(coarse, batch.image, batch.mask, batch.guide))
         losses = self._l1_and_adversarial("g2_", output, batch)
         if self.vgg:
             losses |= self.weighted("g2_", content=lambda: self._content_loss(output, batch))

@@ -1,0 +1,316 @@
+"""Photographs that are already damaged: their damage is never shown, drawn, learnt or scored."""
+
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import CPU, SIZE, box_mask, cli, contents, manifest_of, random_vgg, save
+from PIL import Image
+
+import muraldata
+from muraldata import ShardDataset, paint
+from muraldata.dataset.storage.manifest import Manifest
+from muraldata.dataset.storage.shards import ShardReader
+from muraldata.lines.settings import LineSettings
+from muraldata.masks.buckets import bucket_of
+from muraldata.models.registry import model_spec
+from muraldata.training.batches import Batch, Stream
+from muraldata.training.ranks import Ranks
+from muraldata.training.registry import make_recipe
+from muraldata.training.settings import TrainSettings
+
+SIDE = 128
+MAGENTA = (255, 0, 255)
+GREEN = (0, 255, 0)
+LOSS = box_mask((SIDE, SIDE), (20, 30, 28, 40), (70, 10, 3, 100), (90, 80, 25, 25))
+SPLIT = "p0,test\np1,val\n"
+
+
+def collection(folder, colour=MAGENTA, losses=(LOSS, LOSS, LOSS, None)):
+    """p0 is for test, p1 for validation, and the others for training."""
+    for seed, loss in enumerate(losses):
+        image = paint(seed, SIDE, SIDE)[0].copy()
+        if loss is not None:
+            image[loss] = colour
+            save(folder / f"masks/p{seed}.png", loss)
+        save(folder / f"raw/p{seed}.png", image)
+    (folder / "split.csv").write_text(SPLIT)
+    return folder
+
+
+def build(folder, **options):
+    return muraldata.build_lines(folder / "raw", folder / "out", jobs=1, device="cpu", **options)
+
+
+def make(folder, **options):
+    build(folder, damage=folder / "masks", split=folder / "split.csv", group_by="none")
+    muraldata.build_masks(folder / "out", per_bucket=10, jobs=1)
+    return muraldata.augment(folder / "out", target=40, size=SIZE, jobs=1, **options)
+
+
+def white_in(path):
+    return np.asarray(Image.open(path).convert("L")) > 127
+
+
+def grown(mask, radius):
+    return cv2.dilate(mask.astype(np.uint8), np.ones((2 * radius + 1,) * 2, np.uint8)) > 0
+
+
+def is_magenta(item):
+    red, green, blue = item["image"].int()
+    return ((red - green > 120) & (blue - green > 120)).numpy()
+
+
+@pytest.fixture(scope="module")
+def magenta(tmp_path_factory):
+    folder = collection(tmp_path_factory.mktemp("magenta"))
+    make(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def green(tmp_path_factory):
+    """The same paintings, with another colour under the masks."""
+    folder = collection(tmp_path_factory.mktemp("green"), GREEN)
+    make(folder)
+    return folder
+
+
+@pytest.fixture
+def work(magenta, tmp_path):
+    return shutil.copytree(magenta, tmp_path / "work")
+
+
+def test_the_masks_lie_beside_the_drawings_and_damage_draws_no_lines(magenta):
+    out = magenta / "out"
+    assert sorted(path.name for path in (out / "damage").iterdir()) == ["p0.png", "p1.png", "p2.png"]
+    assert np.array_equal(white_in(out / "damage/p0.png"), LOSS)
+    for layer in ("lines", "sketches"):
+        ink = ~white_in(out / layer / "p0.png")
+        assert ink.any() and not ink[grown(LOSS, 3)].any()
+    assert muraldata.verify(out) == {}
+
+
+@pytest.mark.parametrize("split", ["train", "val", "test"])
+def test_valid_goes_through_the_pictures_warp_and_nothing_lies_on_damage(magenta, split):
+    items = list(ShardDataset(magenta / "out", split))
+    assert len({item["name"] for item in items}) == len(items)
+    assert any(not item["valid"].all() for item in items)
+    for item in items:
+        damage = item["valid"][0].numpy() == 0
+        assert not (is_magenta(item) & ~damage).any()
+        assert not (damage & ~grown(is_magenta(item), 3))[3:-3, 3:-3].any()
+        assert not item["mask"][0].numpy()[damage].any()
+        assert not (item["lines"] | item["sketch"])[0].numpy()[grown(damage, 3)].any()
+
+
+def test_no_valid_pixel_takes_colour_from_the_damage(magenta, green):
+    for one, other in zip(ShardDataset(magenta / "out"), ShardDataset(green / "out"), strict=True):
+        assert torch.equal(one["valid"], other["valid"])
+        assert ((one["image"].int() - other["image"]).abs() * one["valid"]).max() <= 2  # rounding in the warp
+
+
+def test_held_out_holes_keep_their_bucket_among_the_valid_pixels(magenta):
+    for item in ShardDataset(magenta / "out", "test"):
+        assert bucket_of(float(item["mask"].sum() / item["valid"].sum())) == item["bucket"]
+
+
+def test_a_users_transforms_move_the_damage_too(work):
+    flip = {"__class_fullname__": "VerticalFlip", "p": 1.0}
+    (work / "flip.json").write_text(json.dumps({"transform": {"__class_fullname__": "Compose", "transforms": [flip]}}))
+    muraldata.augment(work / "out", target=8, transforms=work / "flip.json", jobs=1)
+    items = list(ShardDataset(work / "out"))
+    assert any(is_magenta(item).any() for item in items)
+    assert not any((is_magenta(item) & (item["valid"][0].numpy() > 0)).any() for item in items)
+
+
+def test_crops_avoid_damage_and_a_ruin_is_left_out(tmp_path):
+    all_but_a_corner = ~box_mask((SIDE, SIDE), (0, 0, 50, 50))
+    all_but_the_middle = ~box_mask((SIDE, SIDE), (34, 34, 60, 60))
+    ruin = ~box_mask((SIDE, SIDE), (0, 0, 20, SIDE))
+    result = make(collection(tmp_path, losses=(all_but_the_middle, None, all_but_a_corner, ruin)))
+    assert result.too_damaged == ["p3"] and result.samples == {"train": 40, "val": 4, "test": 1}
+    for split in ("train", "test"):
+        assert min(item["valid"].float().mean() for item in ShardDataset(tmp_path / "out", split)) >= 0.5
+
+
+def test_a_transparent_area_is_damage_without_any_mask(work):
+    margin = box_mask((SIDE, SIDE), (0, 0, SIDE, 20))
+    for seed in (2, 3):
+        save(work / f"raw/p{seed}.png", np.dstack([paint(seed, SIDE, SIDE)[0], ~margin * np.uint8(255)]))
+    build(work)
+    assert np.array_equal(white_in(work / "out/damage/p2.png"), margin | LOSS)
+    assert np.array_equal(white_in(work / "out/damage/p3.png"), margin)
+
+
+def test_masks_that_mark_nothing_change_no_shard(raw, dataset, tmp_path):
+    before = contents(dataset / "shards")
+    save(tmp_path / "masks/p00.png", np.zeros((160, 160), bool))
+    muraldata.build_lines(raw, dataset, damage=tmp_path / "masks", jobs=1)
+    assert muraldata.augment(dataset, jobs=1).written == 0 and contents(dataset / "shards") == before
+    assert ShardDataset(dataset)[0]["valid"].all()
+
+
+def test_a_rerun_does_nothing_and_the_masks_can_be_taken_back(work):
+    assert build(work).processed == 0 and muraldata.augment(work / "out").written == 0
+    assert build(work, damage="none").processed == 3
+    assert not list((work / "out/damage").iterdir())
+    assert (~white_in(work / "out/lines/p0.png"))[grown(LOSS, 3)].any()
+
+
+def test_an_edited_mask_is_used_and_kept(work):
+    edited = LOSS | box_mask(LOSS.shape, (0, 0, 12, 64))
+    save(work / "out/damage/p0.png", edited * np.uint8(255))
+    assert "run augment again" in muraldata.verify(work / "out")["damage/p0.png"]
+    assert muraldata.augment(work / "out", jobs=1).written == 1
+    assert np.array_equal(ShardDataset(work / "out", "test")[0]["valid"][0] == 0, edited[:SIZE, :SIZE])
+    assert "Kept 1 edited damage mask" in cli(
+        "build-lines", work / "raw", work / "out", "--damage", "none", "--jobs", 1
+    )
+    assert np.array_equal(white_in(work / "out/damage/p0.png"), edited)
+    assert not (~white_in(work / "out/lines/p0.png"))[edited].any()
+
+
+def test_an_edited_mask_follows_its_picture_when_another_takes_the_name(work):
+    edited = box_mask(LOSS.shape, (40, 40, 50, 50))
+    save(work / "out/damage/p3.png", edited)
+    (work / "raw/p3.png").rename(work / "p3.png")
+    save(work / "raw/p3.png", paint(9, SIDE, SIDE)[0])
+    build(work)
+    assert not (work / "out/damage/p3.png").exists() and len(list(work.glob("out/set-aside/damage/*.png"))) == 1
+
+    (work / "raw/north").mkdir()
+    (work / "p3.png").rename(work / "raw/north/wall.png")
+    assert build(work).damage_shares["north/wall"] == edited.mean()
+    assert np.array_equal(white_in(work / "out/damage/north/wall.png"), edited)
+    assert not (~white_in(work / "out/lines/north/wall.png"))[edited].any()
+    assert build(work).processed == 0
+
+
+def test_an_edited_mask_outlives_the_manifest(work):
+    edited = box_mask(LOSS.shape, (40, 40, 50, 50))
+    save(work / "out/damage/p3.png", edited)
+    for file in ("manifest.json", ".spare/manifest.json"):
+        (work / "out" / file).write_text("")
+    (work / "raw/p3.png").rename(work / "raw/wall.png")
+    build(work)
+    assert np.array_equal(white_in(work / "out/damage/wall.png"), edited)
+
+
+def test_a_lost_mask_stops_augment_and_build_lines_restores_it(work):
+    (work / "out/damage/p2.png").unlink()
+    assert muraldata.verify(work / "out") == {"damage/p2.png": "missing"}
+    assert "p2.png is missing" in cli("augment", work / "out", status=1)
+    assert build(work).processed == 1 and muraldata.augment(work / "out").written == 0
+
+
+def test_a_photograph_whose_mask_is_unreadable_is_not_taken_for_intact(work):
+    (work / "masks/p2.png").write_bytes(b"\x89PNG")
+    assert list(build(work).failed) == ["p2.png"] and "p2" not in manifest_of(work / "out")["sources"]
+
+
+def test_shapes_join_the_training_masks_from_training_sources_only(work):
+    out = work / "out"
+    held_out = [item["mask"] for item in ShardDataset(out, "test")]
+
+    def shapes():
+        manifest = Manifest.load(out)
+        banks = [ShardReader(manifest, shard).columns for shard in manifest.masks]
+        rows = {row for bank in banks for row in zip(bank["origin"], bank["split"], strict=True)}
+        return {row for row in rows if row[0].startswith(b"damage/")}
+
+    cli("masks", out, "--from-damage", "--jobs", 1)
+    assert shapes() == {(b"damage/p2.png", b"train")}
+    corner = LOSS[:SIZE, :SIZE]
+    assert any(np.array_equal(mask, corner) for mask in ShardDataset(out).pairs.masks(bucket_of(corner.mean())))
+    assert all(torch.equal(a, b["mask"]) for a, b in zip(held_out, ShardDataset(out, "test"), strict=True))
+
+    (work / "split.csv").write_text("p2,test\np1,val\n")
+    build(work)
+    muraldata.augment(out, jobs=1)
+    assert shapes() == {(b"damage/p0.png", b"train")}
+
+
+def damaged_pixels(folder):
+    stream = Stream(ShardDataset(folder / "out").pairs, "lines", 32, False, 0)
+    return torch.stack([pixels for pixels in map(stream.__getitem__, range(40)) if pixels[..., 3].max() > 1][:1])
+
+
+def test_a_batch_hides_the_damage(magenta):
+    pixels = damaged_pixels(magenta)
+    batch = Batch.unpack(pixels, Ranks.alone(CPU))
+    damage = batch.valid[0, 0] == 0
+    assert is_magenta({"image": pixels[0, ..., :3].permute(2, 0, 1)})[damage].mean() > 0.3
+    assert (batch.mask[0, 0][damage] == 1).all() and (batch.image[0][:, damage] == 0.5).all()
+    assert batch.hole_share == (batch.mask * batch.valid).mean()
+
+
+@pytest.mark.parametrize("model", ["lite", "muralnet", "scanet"])
+def test_no_term_of_any_recipe_depends_on_what_is_painted_on_damage(magenta, model, monkeypatch):
+    recipe = make_recipe(model_spec(model), TrainSettings(model=model, precision="fp32"), LineSettings()).eval()
+    recipe.vgg = random_vgg("vgg16")
+    batch = Batch.unpack(damaged_pixels(magenta), Ranks.alone(CPU))
+    painted = torch.rand_like(batch.image, requires_grad=True)
+    for name in ("predict", "structure", "corrected", "coarse"):
+        monkeypatch.setattr(recipe.model, name, lambda *layers: painted, raising=False)
+    if model == "scanet":
+        monkeypatch.setattr(recipe.model.g2, "forward", lambda *layers: painted)
+
+    for stage in recipe.stages():
+        terms = recipe(stage, batch)
+        (gradient,) = torch.autograd.grad(sum(terms.values()), painted)
+        assert (gradient * batch.valid).any() and not (gradient * (1 - batch.valid)).any()
+        with torch.no_grad():
+            painted += 1 - batch.valid
+        assert recipe(stage, batch) == terms
+
+
+OWN_RECIPE = """
+import muraldata, torch
+
+@muraldata.register_model("blind")
+class Blind(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.picture = torch.nn.Parameter(torch.zeros(1, 3, 32, 32))
+
+    def forward(self, image, mask, lines):
+        return self.picture.expand_as(image)
+
+@muraldata.register_recipe("blind")
+class BlindRecipe(muraldata.Recipe):
+    def losses(self, batch):
+        output = self.model.network(batch.image, batch.mask, batch.guide)
+        return {"l1": (output - batch.image).abs().mean()}
+"""
+
+
+def test_a_users_recipe_that_knows_nothing_of_damage_does_not_learn_it(magenta, tmp_path):
+    from muraldata.models.plugins import load_plugins
+
+    (tmp_path / "blind.py").write_text(OWN_RECIPE)
+    load_plugins([str(tmp_path / "blind.py")])
+    recipe = make_recipe(model_spec("blind"), TrainSettings(model="blind"), LineSettings())
+    batch = Batch.unpack(damaged_pixels(magenta), Ranks.alone(CPU))
+    recipe(recipe.stages()[0], batch)["l1"].backward()
+    gradient = recipe.model.network.picture.grad
+    assert (gradient * batch.valid).any() and not (gradient * (1 - batch.valid)).any()
+
+
+def test_scores_and_validation_do_not_depend_on_the_damage(magenta, green, tmp_path):
+    from muraldata.models.checkpoints import Checkpoint
+    from muraldata.training.validation import Validation
+
+    model = Checkpoint.open("bundled").model(CPU)
+    found = []
+    for folder in (magenta, green):
+        scores = muraldata.evaluate(folder / "out", conditions="none", features="none", limit=1, jobs=1)
+        pairs = ShardDataset(folder / "out", "val").pairs
+        model.guide = "sketch"  # Canny looks no farther than the rim that is cleared
+        validation = Validation(pairs, 6)(model, torch.float32, tmp_path / "preview.png")
+        means = [row["overall"][name]["mean"] for row in scores["rows"] for name in ("psnr", "psnr_hole", "ssim")]
+        found.append([*means, validation["val_psnr"]])
+    assert found[0] == pytest.approx(found[1], rel=0.005)
