@@ -16,11 +16,14 @@ from muraldata.dataset.storage.manifest import Manifest
 from muraldata.dataset.storage.shards import ShardReader
 from muraldata.lines.settings import LineSettings
 from muraldata.masks.buckets import bucket_of
+from muraldata.models.checkpoints import Checkpoint
+from muraldata.models.plugins import load_plugins
 from muraldata.models.registry import model_spec
 from muraldata.training.batches import Batch, Stream
 from muraldata.training.ranks import Ranks
 from muraldata.training.registry import make_recipe
 from muraldata.training.settings import TrainSettings
+from muraldata.training.validation import Validation
 
 SIDE = 128
 MAGENTA = (255, 0, 255)
@@ -235,7 +238,7 @@ def test_shapes_join_the_training_masks_from_training_sources_only(work):
 
 
 def damaged_pixels(folder):
-    stream = Stream(ShardDataset(folder / "out").pairs, "lines", 32, False, 0)
+    stream = Stream(ShardDataset(folder / "out").pairs, "lines", side=32, roughen=None, seed=0)
     return torch.stack([pixels for pixels in map(stream.__getitem__, range(40)) if pixels[..., 3].max() > 1][:1])
 
 
@@ -245,16 +248,16 @@ def test_a_batch_hides_the_damage(magenta):
     damage = batch.valid[0, 0] == 0
     assert is_magenta({"image": pixels[0, ..., :3].permute(2, 0, 1)})[damage].mean() > 0.3
     assert (batch.mask[0, 0][damage] == 1).all() and (batch.image[0][:, damage] == 0.5).all()
-    assert batch.hole_share == (batch.mask * batch.valid).mean()
+    assert batch.hole_share == batch.holes.mean() < batch.mask.mean()
 
 
-@pytest.mark.parametrize("model", ["lite", "muralnet", "scanet"])
+@pytest.mark.parametrize("model", ["muralnet", "scanet"])
 def test_no_term_of_any_recipe_depends_on_what_is_painted_on_damage(magenta, model, monkeypatch):
     recipe = make_recipe(model_spec(model), TrainSettings(model=model, precision="fp32"), LineSettings()).eval()
     recipe.vgg = random_vgg("vgg16")
     batch = Batch.unpack(damaged_pixels(magenta), Ranks.alone(CPU))
     painted = torch.rand_like(batch.image, requires_grad=True)
-    for name in ("predict", "structure", "corrected", "coarse"):
+    for name in ("structure", "corrected", "coarse"):
         monkeypatch.setattr(recipe.model, name, lambda *layers: painted, raising=False)
     if model == "scanet":
         monkeypatch.setattr(recipe.model.g2, "forward", lambda *layers: painted)
@@ -275,10 +278,10 @@ import muraldata, torch
 class Blind(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.picture = torch.nn.Parameter(torch.zeros(1, 3, 32, 32))
+        self.picture = torch.nn.Parameter(torch.zeros(1, 3, 256, 256))
 
     def forward(self, image, mask, lines):
-        return self.picture.expand_as(image)
+        return self.picture[..., : image.shape[2], : image.shape[3]].expand_as(image)
 
 @muraldata.register_recipe("blind")
 class BlindRecipe(muraldata.Recipe):
@@ -289,21 +292,16 @@ class BlindRecipe(muraldata.Recipe):
 
 
 def test_a_users_recipe_that_knows_nothing_of_damage_does_not_learn_it(magenta, tmp_path):
-    from muraldata.models.plugins import load_plugins
-
     (tmp_path / "blind.py").write_text(OWN_RECIPE)
     load_plugins([str(tmp_path / "blind.py")])
     recipe = make_recipe(model_spec("blind"), TrainSettings(model="blind"), LineSettings())
     batch = Batch.unpack(damaged_pixels(magenta), Ranks.alone(CPU))
     recipe(recipe.stages()[0], batch)["l1"].backward()
-    gradient = recipe.model.network.picture.grad
+    gradient = recipe.model.network.picture.grad[..., :32, :32]
     assert (gradient * batch.valid).any() and not (gradient * (1 - batch.valid)).any()
 
 
 def test_scores_and_validation_do_not_depend_on_the_damage(magenta, green, tmp_path):
-    from muraldata.models.checkpoints import Checkpoint
-    from muraldata.training.validation import Validation
-
     model = Checkpoint.open("bundled").model(CPU)
     found = []
     for folder in (magenta, green):

@@ -69,6 +69,11 @@ class Batch:
             hole_edge_share=hole_edge_share,
         )
 
+    @property
+    def holes(self) -> Tensor:
+        """`mask` without the damage: where a loss that weighs pixels should count."""
+        return self.mask * self.valid
+
     def keep_valid(self, output: Tensor) -> Tensor:
         """A model's (N, 3, H, W) output with the same grey on the damage as `image`.
 
