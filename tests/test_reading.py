@@ -1,5 +1,7 @@
 """Pictures, drawings and masks as people really save them."""
 
+import sys
+
 import cv2
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from PIL import Image, ImageOps
 from muraldata import MuralError, paint, read_image
 from muraldata.lines.drawings import read_drawing
 from muraldata.masks.read import read_mask
+from muraldata.restoration.scan import Scan
 
 PICTURE, LINES = paint(3, 96, 128)
 MASK = box_mask(PICTURE.shape, (8, 16, 32, 40), (60, 70, 5, 50))
@@ -233,3 +236,62 @@ def test_a_faint_block_in_a_mask_with_soft_edges_is_not_a_label(tmp_path):
     block = box_mask(MASK.shape, (8, 88, 24, 24))
     holes = read_mask(save(tmp_path / "a.png", grey(block, 2, soft)))[0]
     assert np.count_nonzero(holes ^ (soft > 127)) < 0.01 * holes.sum()
+
+
+@pytest.mark.parametrize(("suffix", "tolerance"), [(".bmp", 0), (".jp2", 0), (".avif", 2)])
+def test_bmp_jpeg_2000_and_avif_are_read_and_checked(tmp_path, suffix, tolerance):
+    options = {"quality": 95, "subsampling": "4:4:4"}
+    path = save(tmp_path / f"a{suffix}", PICTURE, **options)
+    assert distance(read_image(path), PICTURE) <= tolerance
+    for mask in (grey(MASK), coloured(MASK, (255, 0, 0), 0)):
+        assert np.array_equal(read_mask(save(tmp_path / f"mask{suffix}", mask, **options))[0], MASK)
+    with pytest.raises(MuralError, match="above the limit"):
+        read_image(path, max_pixels=10_000)
+    for length in (path.stat().st_size * 2 // 3, 40):
+        path.write_bytes(path.read_bytes()[:length])
+        with pytest.raises(MuralError, match="truncated"):
+            read_image(path)
+
+
+@pytest.mark.parametrize("suffix", [".jp2", ".avif"])
+def test_jpeg_2000_and_avif_keep_their_transparency(tmp_path, suffix):
+    path = save(tmp_path / f"a{suffix}", coloured(MASK, (0, 0, 0, 255), 0), quality=100)
+    assert np.array_equal(read_mask(path)[0], MASK)
+
+
+def in_p3():
+    image = pyvips.Image.new_from_array(PICTURE, interpretation="srgb").icc_transform("p3", input_profile="srgb")
+    return image.numpy(), image.get("icc-profile-data")
+
+
+def test_jpeg_2000_keeps_its_16_bits_and_its_profile(tmp_path):
+    pixels, profile = in_p3()
+    deep = pixels * np.uint16(256) + 77
+    data = cv2.imencode(".jp2", deep[..., ::-1], [cv2.IMWRITE_JPEG2000_COMPRESSION_X1000, 1000])[1].tobytes()
+    start, colour, end = data.index(b"jp2h") - 4, data.index(b"colr") - 4, data.index(b"jp2c") - 4
+    header = data[start + 4 : colour] + (11 + len(profile)).to_bytes(4) + b"colr\2\0\0" + profile
+    (tmp_path / "a.jp2").write_bytes(data[:start] + (4 + len(header)).to_bytes(4) + header + data[end:])
+    assert np.array_equal(Scan.read(tmp_path / "a.jp2").pixels, deep)
+    assert distance(read_image(tmp_path / "a.jp2"), PICTURE) < 1
+
+
+@pytest.mark.parametrize("suffix", [".avif", ".heic"])
+def test_a_phones_picture_is_turned_once_and_converted_to_srgb(tmp_path, suffix):
+    pixels, profile = in_p3()
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    path = tmp_path / f"a{suffix}"
+    options = {"exif": exif.tobytes(), "icc_profile": profile, "quality": 95, "subsampling": "4:4:4"}
+    if suffix == ".heic":
+        heif = pytest.importorskip("pillow_heif")
+        heif.encode("RGB", (96, 128), np.rot90(pixels).tobytes(), path, **options)
+    else:
+        save(path, np.rot90(pixels), **options)
+    assert distance(read_image(path), PICTURE) < 2 < distance(pixels, PICTURE)
+
+
+def test_heic_without_its_decoder_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    (tmp_path / "a.heic").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
+    with pytest.raises(MuralError, match=r"muraldata\[heic\]"):
+        read_image(tmp_path / "a.heic")

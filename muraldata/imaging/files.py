@@ -1,8 +1,10 @@
 """Reading pictures as archives hold them, and writing PNG."""
 
 import os
+import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,12 +14,12 @@ import pyvips
 
 from muraldata.base.errors import MuralError, is_out_of_memory
 from muraldata.base.files import PathLike, write_bytes
-from muraldata.imaging import tiff
+from muraldata.imaging import decoders, tiff
 from muraldata.imaging.colour import EXTRA_SAMPLES_FIELD, ProfileError, alpha_band, to_srgb
-from muraldata.imaging.folders import MAX_PIXELS, RAW_SUFFIXES
+from muraldata.imaging.folders import FORMATS, MAX_PIXELS, RAW_SUFFIXES
 
 NO_PIXEL_LIMIT = 2**62
-_LOADERS = ("jpeg", "png", "webp")
+_LOADERS = ("jpeg", "png", "webp", "heif")
 _LOAD_OPTIONS = {"fail_on": "error", "memory": True}
 _CAMERA_RAW = "it is a camera raw file; develop it to TIFF first"
 
@@ -36,6 +38,13 @@ class PictureError(MuralError):
 
 class NotAPicture(PictureError):
     pass
+
+
+@dataclass(frozen=True)
+class Header:
+    shape: tuple[int, int]  # height and width, upright
+    orientation: int = 1  # of EXIF: how the stored pixels are turned
+    needs_tiff: bool = False  # whether a copy should be a TIFF, and not a PNG
 
 
 def _damaged(path: PathLike, detail: str) -> PictureError:
@@ -62,14 +71,31 @@ def _load_tiff(file: BinaryIO, path: PathLike) -> pyvips.Image:
     return image
 
 
-def _load(file: BinaryIO, path: PathLike) -> pyvips.Image:
-    signature = file.read(4)
+@contextmanager
+def _decoder_errors(path: PathLike) -> Iterator[None]:
+    """Pillow, OpenCV and libheif each have their own ways to say that a file is damaged."""
+    try:
+        yield
+    except decoders.MissingDecoder as error:
+        raise PictureError(path, str(error)) from None
+    except (OSError, ValueError, SyntaxError, EOFError, LookupError, RuntimeError, struct.error, cv2.error) as error:
+        if is_out_of_memory(error):
+            raise
+        raise _damaged(path, str(error).strip().partition("\n")[0]) from None
+
+
+def _load(file: BinaryIO, path: PathLike) -> pyvips.Image | decoders.Undecoded:
+    signature = file.read(decoders.SIGNATURE_BYTES)
     if not signature:
         raise NotAPicture(path, "the file is empty")
     if Path(path).suffix.lower() in RAW_SUFFIXES:
         raise PictureError(path, _CAMERA_RAW)
-    if signature in tiff.SIGNATURES:
+    if signature.startswith(tiff.SIGNATURES):
         return _load_tiff(file, path)
+    if opener := decoders.opener_for(signature):
+        file.seek(0)
+        with _decoder_errors(path):
+            return opener(file)
     try:
         image = pyvips.Image.new_from_source(_source_of(file), "", **_LOAD_OPTIONS)
         if image.get("vips-loader").startswith(_LOADERS):
@@ -77,19 +103,15 @@ def _load(file: BinaryIO, path: PathLike) -> pyvips.Image:
     except pyvips.Error as error:
         if "unable to load from source" not in error.message:
             raise
-    raise NotAPicture(path, "not a JPEG, PNG, TIFF or WebP picture")
+    raise NotAPicture(path, f"not a {FORMATS} picture")
 
 
 @contextmanager
-def opened(path: PathLike, max_pixels: int = MAX_PIXELS) -> Iterator[pyvips.Image]:
-    """The upright picture in its own colour space and depth. Its pixels are decoded when first used."""
+def _loaded(path: PathLike) -> Iterator[pyvips.Image | decoders.Undecoded]:
+    """The picture as stored. What goes wrong with it inside the block is raised as a PictureError."""
     try:
         with open(path, "rb", buffering=0) as file:  # unbuffered, since libvips shares the file's position
-            image = _load(file, path)
-            if image.width * image.height > max_pixels:
-                size = size_text((image.height, image.width))
-                raise PictureError(path, f"{size} is above the limit of {max_pixels:,} (--max-pixels)")
-            yield image.autorot() if image.get_typeof("orientation") else image
+            yield _load(file, path)
     except pyvips.Error as error:
         if is_out_of_memory(error):
             raise
@@ -100,6 +122,32 @@ def opened(path: PathLike, max_pixels: int = MAX_PIXELS) -> Iterator[pyvips.Imag
         if error.filename is None or os.fspath(error.filename) != os.fspath(path):
             raise
         raise PictureError(path, (error.strerror or "cannot be read").lower()) from None
+
+
+def require_pixels(path: PathLike, shape: tuple[int, ...], max_pixels: int) -> None:
+    if shape[0] * shape[1] > max_pixels:
+        raise PictureError(path, f"{size_text(shape)} is above the limit of {max_pixels:,} (--max-pixels)")
+
+
+@contextmanager
+def opened(path: PathLike, max_pixels: int = MAX_PIXELS) -> Iterator[pyvips.Image]:
+    """The upright picture in its own colour space and depth. libvips decodes its pixels when they are first used."""
+    with _loaded(path) as stored:
+        require_pixels(path, (stored.height, stored.width), max_pixels)
+        if isinstance(stored, decoders.Undecoded):
+            with _decoder_errors(path):
+                stored = stored.decode()
+        yield stored.autorot() if stored.get_typeof("orientation") else stored
+
+
+def header_of(path: PathLike) -> Header:
+    """No pixel is decoded."""
+    with _loaded(path) as stored:
+        if isinstance(stored, decoders.Undecoded):
+            return Header((stored.height, stored.width))
+        orientation = stored.get("orientation") if stored.get_typeof("orientation") else 1
+        upright = stored.autorot()
+        return Header((upright.height, upright.width), orientation, is_tiff(stored) or stored.interpretation == "cmyk")
 
 
 def is_tiff(image: pyvips.Image) -> bool:
@@ -117,7 +165,7 @@ def read_image(path: PathLike, max_pixels: int = MAX_PIXELS) -> np.ndarray:
     Transparent parts become white. Extra channels that are not transparency are left out, and so are further pages.
 
     Args:
-        path: A JPEG, PNG, TIFF or WebP file: grey, RGB, CMYK or Lab, of any depth.
+        path: A JPEG, PNG, TIFF, WebP, AVIF, HEIC, JPEG 2000 or BMP file: grey, RGB, CMYK or Lab, of any depth.
         max_pixels: A larger picture is refused before it is decoded.
 
     Returns:

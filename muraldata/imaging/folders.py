@@ -9,11 +9,12 @@ from pathlib import Path, PurePosixPath
 from muraldata.base.errors import MuralError
 
 MAX_PIXELS = 1_000_000_000
+FORMATS = "JPEG, PNG, TIFF, WebP, AVIF, HEIC, JPEG 2000 or BMP"
 RAW_SUFFIXES = frozenset({".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".pef", ".3fr", ".iiq"})
 # A file with one of these suffixes is meant as a picture, so failing to read it is an error.
 PICTURE_SUFFIXES = frozenset({
     ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".gif",
-    ".heic", ".heif", ".avif", ".jp2", ".jxl", ".psd", *RAW_SUFFIXES,
+    ".heic", ".heif", ".avif", ".jp2", ".jpf", ".jpx", ".jxl", ".psd", *RAW_SUFFIXES,
 })  # fmt: skip
 _CLUTTER = frozenset({"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin"})
 
@@ -52,7 +53,7 @@ def looks_like_picture(file: str) -> bool:
 def list_pictures(folder: Path) -> list[str]:
     files = [file for file in list_files(folder) if looks_like_picture(file)]
     if not files:
-        raise MuralError(f"{folder} holds no pictures. Put JPEG, PNG, TIFF or WebP files in it.")
+        raise MuralError(f"{folder} holds no pictures. Put {FORMATS} files in it.")
     return files
 
 

@@ -69,7 +69,7 @@ def _as_bytes(values: np.ndarray) -> np.ndarray:
 
 def read_layer(path: PathLike, max_pixels: int = MAX_PIXELS) -> Layer:
     with opened(path, max_pixels) as image:
-        lossy = image.get("vips-loader").startswith(("jpeg", "webp"))
+        lossy = image.get("vips-loader").startswith(("jpeg", "webp", "heif", "jp2k"))
         notes = [image.get(field) for field in image.get_fields() if field.endswith("-" + NOTE_KEY)]
         if image.interpretation in ("cmyk", *LAB_SPACES):
             image = to_srgb(image)

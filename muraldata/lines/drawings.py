@@ -8,6 +8,7 @@ import numpy as np
 
 from muraldata.base.files import PathLike
 from muraldata.imaging.files import NO_PIXEL_LIMIT, PictureError
+from muraldata.imaging.fitting import resized_drawing, scaling_note
 from muraldata.imaging.folders import MAX_PIXELS
 from muraldata.imaging.layers import Layer, read_layer, write_bits
 from muraldata.imaging.marks import above, painted
@@ -95,6 +96,13 @@ def strokes_in(layer: Layer, path: PathLike) -> np.ndarray:
 def read_drawing(path: PathLike, max_pixels: int = MAX_PIXELS) -> np.ndarray:
     """H x W bool, True on strokes: dark on light, light on dark, or any colour on transparency."""
     return strokes_in(read_layer(path, max_pixels), path)
+
+
+def read_drawing_for(path: PathLike, shape: tuple[int, ...], max_pixels: int = MAX_PIXELS) -> tuple[np.ndarray, str]:
+    """As `read_drawing`, scaled to a picture of the same proportions, and a phrase that says so if it was."""
+    lines = read_drawing(path, max_pixels)
+    scaled = scaling_note(path, lines.shape, shape)
+    return resized_drawing(lines, shape), scaled
 
 
 def write_drawing(path: Path, lines: np.ndarray) -> None:

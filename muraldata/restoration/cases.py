@@ -6,8 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from muraldata.base.errors import MuralError
-from muraldata.imaging.files import NO_PIXEL_LIMIT, PictureError, is_tiff, opened
+from muraldata.imaging.files import PictureError, header_of
 from muraldata.imaging.folders import Partners, list_pictures, without_suffix
+from muraldata.masks.files import MaskFile
+from muraldata.masks.pairing import MaskSet, Pairing
+from muraldata.masks.settings import MaskSettings
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Case:
     lines_mode: str = "add"
     hints: Path | None = None
     draft: bool = False  # whether the model's guess at the missing lines is written too
+    paired_masks: tuple[MaskFile, ...] = ()  # those in `masks`, if they have been looked up already
 
     @property
     def inputs(self) -> dict[str, Path]:
@@ -31,6 +35,9 @@ class Case:
         if self.hints:
             inputs["hints"] = self.hints
         return inputs
+
+    def mask_files(self, settings: MaskSettings) -> Sequence[MaskFile]:
+        return self.paired_masks or [one.only_for(self.image) for one in MaskSet.open_all(self.masks, settings)]
 
     @property
     def shows_extracted_lines_only(self) -> bool:
@@ -59,18 +66,15 @@ class Case:
         return self.output.with_suffix(".json")
 
 
-def _lossless_suffix(scan: Path) -> str:
-    with opened(scan, NO_PIXEL_LIMIT) as image:
-        return ".tif" if is_tiff(image) or image.interpretation == "cmyk" else ".png"
-
-
-def _masks_of(file: str, mask_folders: Sequence[Partners]) -> tuple[Path, ...]:
-    """A scan needs a mask in at least one of the folders: not every wall has every kind of damage."""
-    holding = [folder for folder in mask_folders if folder.candidates(file)]
-    if not holding:
-        places = " or ".join(str(folder.folder) for folder in mask_folders)
-        raise MuralError(f"no mask named {without_suffix(file)}.* in {places}")
-    return tuple(folder.of(file) for folder in holding)
+def _masks_of(file: str, pairings: Sequence[Pairing], places: Sequence[Path]) -> tuple[MaskFile, ...]:
+    """A scan needs a mask in at least one of the places: not every wall has every kind of damage."""
+    for pairing in pairings:
+        if file in pairing.failed:
+            raise MuralError(pairing.failed[file])
+    masks = tuple(pairing.masks[file] for pairing in pairings if file in pairing.masks)
+    if not masks:
+        raise MuralError(f"no mask named {without_suffix(file)}.* in {' or '.join(map(str, places))}")
+    return masks
 
 
 def _strays(files: Sequence[str], layers: Partners) -> list[Path]:
@@ -78,14 +82,14 @@ def _strays(files: Sequence[str], layers: Partners) -> list[Path]:
     return [layers.folder / layer for layer in layers.files if layer not in paired]
 
 
-def pair_folders(folders: Case) -> tuple[list[Case], dict[str, str]]:
+def pair_folders(folders: Case, settings: MaskSettings) -> tuple[list[Case], dict[str, str]]:
     """A case for each scan in `folders.image`, and the cause for each file that is in none."""
     if any(folders.output.resolve().is_relative_to(folder.resolve()) for folder in folders.inputs.values()):
         raise MuralError(
             f"{folders.output} is in a folder of inputs, which are never overwritten. Choose another folder with -o."
         )
     files = list_pictures(folders.image)
-    mask_folders = [Partners(folder, "mask") for folder in folders.masks]
+    pairings = [masks.pair(files) for masks in MaskSet.open_all(folders.masks, settings)]
     drawings = Partners(folders.lines, "drawing") if folders.lines else None
     hints = Partners(folders.hints, "hints") if folders.hints else None
     stems = Counter(without_suffix(file) for file in files)
@@ -96,16 +100,21 @@ def pair_folders(folders: Case) -> tuple[list[Case], dict[str, str]]:
         scan = folders.image / file
         name = without_suffix(file) if stems[without_suffix(file)] == 1 else file  # a.jpg and a.png stay apart
         try:
-            output = folders.output / (name + _lossless_suffix(scan))
+            output = folders.output / (name + (".tif" if header_of(scan).needs_tiff else ".png"))
             drawing = drawings.of(file) if drawings else None
             dabs = hints.of(file) if hints and hints.candidates(file) else None  # not every scan needs any
-            masks_of_scan = _masks_of(file, mask_folders)
-            cases.append(replace(folders, image=scan, masks=masks_of_scan, lines=drawing, output=output, hints=dabs))
+            masks = _masks_of(file, pairings, folders.masks)
+            case = replace(folders, image=scan, lines=drawing, output=output, hints=dabs)
+            cases.append(replace(case, masks=tuple(mask.path for mask in masks), paired_masks=masks))
         except PictureError as error:
             failed[file] = error.cause
         except MuralError as error:
             failed[file] = str(error)
-    for layers in [*mask_folders, hints] if hints else mask_folders:
-        for stray in _strays(files, layers):
-            failed[str(stray)] = f"no picture of that name in {folders.image}"
+
+    # A COCO file describes a whole collection, of which these scans may be a part.
+    strays = [mask.path for pairing in pairings for mask in pairing.strays if not mask.is_part_of_file]
+    if hints:
+        strays += _strays(files, hints)
+    for stray in strays:
+        failed[str(stray)] = f"no picture of that name in {folders.image}"
     return cases, failed

@@ -1,5 +1,6 @@
 """The user's masks, drawing and colour hints, read and checked against their scan."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,11 +10,12 @@ import numpy as np
 from muraldata.base.errors import MuralError
 from muraldata.base.messages import log
 from muraldata.imaging import colour
-from muraldata.imaging.files import PictureError, opened, pixels_of, require_size
+from muraldata.imaging.files import PictureError, header_of, opened, pixels_of
+from muraldata.imaging.fitting import resized_dabs, resized_drawing, same_proportions, scaling_note
 from muraldata.imaging.layers import Layer, read_layer
 from muraldata.imaging.morphology import dilate
 from muraldata.lines.drawings import strokes_in
-from muraldata.masks.read import holes_in
+from muraldata.masks.files import MaskFile
 from muraldata.restoration.cases import Case
 from muraldata.restoration.scan import Scan
 from muraldata.restoration.settings import RestoreSettings
@@ -41,11 +43,18 @@ class Damage:
 def _shows_scan(layer: Layer, scan: Scan, tolerance: int) -> bool:
     if layer.alpha is not None:  # the marks are then in the alpha, whatever the colours
         return False
+    if not same_proportions(layer.darkest.shape, scan.shape):
+        return False
     step = 1 + max(scan.shape) // SAMPLE_PX
     sample = scan.sampled(step).srgb()
     darkest, brightest = sample.min(axis=2), sample.max(axis=2)
     is_mid_tone = (brightest > MID_TONES[0]) & (darkest < MID_TONES[1])
-    layer_tones = np.dstack([layer.darkest[::step, ::step], layer.brightest[::step, ::step]])  # (h, w, 2)
+    rows, columns = (
+        (2 * np.arange(0, side, step) + 1) * layer_side // (2 * side)
+        for side, layer_side in zip(scan.shape, layer.darkest.shape, strict=True)
+    )
+    places = np.ix_(rows, columns)
+    layer_tones = np.dstack([layer.darkest[places], layer.brightest[places]])  # (h, w, 2)
     difference = cv2.absdiff(layer_tones, np.dstack([darkest, brightest])).max(axis=2)
     is_copied = is_mid_tone & (difference <= tolerance)
     copied_tones = np.unique(layer_tones[is_copied], axis=0)
@@ -54,7 +63,6 @@ def _shows_scan(layer: Layer, scan: Scan, tolerance: int) -> bool:
 
 def _layer_over(scan: Scan, path: Path, tolerance: int, max_pixels: int) -> Layer:
     layer = read_layer(path, max_pixels)
-    require_size(path, layer.darkest, scan.shape)
     if _shows_scan(layer, scan, tolerance):
         raise PictureError(path, "the photograph shows in it. Save the painted layer alone, without the scan beneath")
     return layer
@@ -67,13 +75,14 @@ def _share_of_picture(holes: np.ndarray, scan: Scan) -> float:
     return np.count_nonzero(holes) / holes.size
 
 
-def _joined_masks(paths: tuple[Path, ...], scan: Scan, settings: RestoreSettings) -> tuple[np.ndarray, str]:
+def _joined_masks(masks: Sequence[MaskFile], scan: Scan, settings: RestoreSettings) -> tuple[np.ndarray, str]:
     joined = np.zeros(scan.shape, bool)
     readings = []
-    for path in paths:
-        layer = _layer_over(scan, path, MASK_TOLERANCE, settings.max_pixels)
-        holes, how = holes_in(layer, settings.invert, path)
-        log.info("Read %s as: %s; %.1f %% is damage.", path, how, 100 * np.count_nonzero(holes) / holes.size)
+    orientation = header_of(scan.path).orientation
+    for mask in masks:
+        source = mask.annotation or _layer_over(scan, mask.path, MASK_TOLERANCE, settings.max_pixels)
+        holes, how = mask.holes_from(source, scan.shape, settings.max_pixels, orientation)
+        log.info("Read %s as: %s; %.1f %% is damage.", mask, how, 100 * np.count_nonzero(holes) / holes.size)
         joined |= holes
         readings.append(how)
     return joined, "; ".join(readings)
@@ -89,11 +98,14 @@ def read_hints(path: Path, max_pixels: int) -> np.ndarray:
         return pixels_of(colours.bandjoin(image[band] > FAINTEST_DAB * image[band].max()))
 
 
-def read_damage(case: Case, scan: Scan, settings: RestoreSettings) -> Damage:
-    marked, read_as = _joined_masks(case.masks, scan, settings)
-    name = " with ".join(map(str, case.masks))
+def _read_holes(case: Case, scan: Scan, settings: RestoreSettings) -> tuple[np.ndarray, str]:
+    masks = case.mask_files(settings)
+    marked, read_as = _joined_masks(masks, scan, settings)
+    name = " with ".join(map(str, masks))
     if not marked.any():
-        raise MuralError(f"{name} is empty: it marks no damage. Paint the damage white on black.")
+        is_annotated = all(mask.annotation for mask in masks)
+        advice = "Annotate the damage, or choose another --label." if is_annotated else "Paint it white on black."
+        raise MuralError(f"{name} is empty: it marks no damage. {advice}")
     holes = dilate(marked, settings.dilate)
     if _share_of_picture(holes, scan) == 1:
         raise MuralError(f"{name} marks the whole picture as damage, which leaves nothing to restore from.")
@@ -103,15 +115,31 @@ def read_damage(case: Case, scan: Scan, settings: RestoreSettings) -> Damage:
             f"{name} marks {100 * share:.0f} % of the picture as damage, so it is probably inverted. "
             f"{'Leave out' if settings.invert else 'Add'} --invert, or confirm it with --large-mask."
         )
+    return holes, read_as
 
-    drawing = None
-    if case.lines:
-        layer = _layer_over(scan, case.lines, DRAWING_TOLERANCE, settings.max_pixels)
-        drawing = strokes_in(layer, case.lines)
-    hints = None
-    if case.hints:
-        hints = read_hints(case.hints, settings.max_pixels)
-        require_size(case.hints, hints, scan.shape)
-        if not hints[..., 3][holes].any():
-            log.warning("No dab of %s lies in a hole, so it changes nothing.", case.hints)
+
+def _announce_scaling(path: Path, layer: np.ndarray, scan: Scan) -> None:
+    if scaled := scaling_note(path, layer.shape, scan.shape):
+        log.info("%s was %s to the scan's size.", path, scaled)
+
+
+def _read_drawing(path: Path, scan: Scan, max_pixels: int) -> np.ndarray:
+    layer = _layer_over(scan, path, DRAWING_TOLERANCE, max_pixels)
+    _announce_scaling(path, layer.darkest, scan)
+    return resized_drawing(strokes_in(layer, path), scan.shape)
+
+
+def _read_dabs(path: Path, scan: Scan, holes: np.ndarray, max_pixels: int) -> np.ndarray:
+    hints = read_hints(path, max_pixels)
+    _announce_scaling(path, hints, scan)
+    hints = resized_dabs(hints, scan.shape)
+    if not hints[..., 3][holes].any():
+        log.warning("No dab of %s lies in a hole, so it changes nothing.", path)
+    return hints
+
+
+def read_damage(case: Case, scan: Scan, settings: RestoreSettings) -> Damage:
+    holes, read_as = _read_holes(case, scan, settings)
+    drawing = _read_drawing(case.lines, scan, settings.max_pixels) if case.lines else None
+    hints = _read_dabs(case.hints, scan, holes, settings.max_pixels) if case.hints else None
     return Damage(holes, drawing, read_as, hints)

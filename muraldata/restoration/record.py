@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from muraldata.restoration.restorer import Restorer
 
 NOTE = "The pixels that are white in the mask were invented by a model. They are not evidence of the original."
-RECORDED_SETTINGS = ("invert", "dilate", "large_mask", "lines_mode")
+RECORDED_SETTINGS = ("invert", "label", "crack_width", "dilate", "large_mask", "lines_mode")
 
 
 @dataclass(frozen=True)

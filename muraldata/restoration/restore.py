@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,6 +54,7 @@ def _restore_file(case: Case, settings: RestoreSettings) -> RestoreResult:
     format_of(case.output)  # refuses an unknown suffix
     for name, path in case.inputs.items():
         existing_file(path, f"{name} file")
+    case = replace(case, paired_masks=tuple(case.mask_files(settings)))  # refuses an unknown label
     protection = Protection(case.inputs.values(), settings.overwrite)
     protection.check(case)
     _restore_case(case, _load_restorer(settings), settings, protection)
@@ -61,7 +62,7 @@ def _restore_file(case: Case, settings: RestoreSettings) -> RestoreResult:
 
 
 def _restore_folders(folders: Case, settings: RestoreSettings) -> RestoreResult:
-    cases, failed = pair_folders(folders)
+    cases, failed = pair_folders(folders, settings)
     inputs = [path for folder in folders.inputs.values() for path in folder.rglob("*")]
     inputs += [path for case in cases for path in case.inputs.values()]  # which may lie behind links
     protection = Protection(inputs, settings.overwrite)
@@ -91,6 +92,8 @@ def restore(
     adapt: float = RestoreSettings.adapt,
     checkpoint: PathLike | None = RestoreSettings.checkpoint,
     invert: bool = RestoreSettings.invert,
+    label: str | Sequence[str] = RestoreSettings.label,
+    crack_width: int = RestoreSettings.crack_width,
     dilate: int = RestoreSettings.dilate,
     large_mask: bool = RestoreSettings.large_mask,
     overwrite: bool = RestoreSettings.overwrite,
@@ -106,7 +109,8 @@ def restore(
 
     Args:
         image: The scan, or a folder of scans.
-        mask: Its mask, or a folder of masks named like the scans. Several are joined.
+        mask: Its mask, as a picture or as LabelMe or COCO JSON. For a folder of scans, a folder of masks named like
+            them, or one COCO file. Several are joined.
         output: A .png, .tif, .webp or .jpg file, or a folder if `image` is one.
         lines: A painter's drawing, or a folder of drawings named like the scans.
         hints: Dabs of colour on transparency, or a folder of such files.

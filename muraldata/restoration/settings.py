@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from muraldata.base.settings import OnDevice, WithJobs, setting
 from muraldata.imaging.folders import MAX_PIXELS
+from muraldata.masks.settings import MaskSettings
 from muraldata.models.settings import WithPlugins
 
 MIN_SCALE = 1 / 16
 
 
 @dataclass(frozen=True, kw_only=True)
-class RestoreSettings(WithPlugins, WithJobs, OnDevice):
+class RestoreSettings(MaskSettings, WithPlugins, WithJobs, OnDevice):
     lines_mode: str = setting(
         "add",
         "Add the drawing to the lines extracted from the intact parts, let it replace them, or use no lines at all.",
@@ -24,7 +25,6 @@ class RestoreSettings(WithPlugins, WithJobs, OnDevice):
         0.0, "First fit the model to this wall's intact parts, for this long.", low=0, metavar="SECONDS"
     )
     checkpoint: str | None = setting(None, "A model from `muraldata train`. Default: the bundled one.", metavar="FILE")
-    invert: bool = setting(False, "In the mask, black is the damage.")
     dilate: int = setting(0, "Grow the mask by this many pixels, to take in the rim of the damage.", low=0, high=256)
     large_mask: bool = setting(False, "Confirm that more than half of the picture really is damaged.")
     overwrite: bool = setting(False, "Replace files that muraldata did not write, or that were edited. Never an input.")

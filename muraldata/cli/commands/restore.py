@@ -15,7 +15,7 @@ from muraldata.restoration.settings import RestoreSettings
     required=True,
     multiple=True,
     metavar="MASK",
-    help="The damage, painted on black or on transparency. Repeat it to join several.",
+    help="The damage, painted on black or on transparency, or as LabelMe or COCO JSON. Repeat it to join several.",
 )
 @click.option("--lines", metavar="LINES", help="A painter's drawing: all of the picture, or only the missing strokes.")
 @click.option(
