@@ -1,0 +1,139 @@
+"""Kernel ridge regression from a pixel's features to a score, which is about 1 on damage and -1 on intact paint.
+
+The kernel is the sum of one on colour and one on context, each 1 / (1 + squared distance). Colour alone then carries
+a dab to far flakes and thin cracks, while context tells apart what has the same colour.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from muraldata.finding.features import COLOUR, CONTEXT, POSITION
+from muraldata.finding.lessons import EXAMPLES_PER_DAB, Lesson, evenly
+
+COLOUR_SHARE = 0.4  # of the kernel; context has the rest
+COLOUR_TOLERANCE = 4.5  # how far a feature is discounted for varying within the damage
+CONTEXT_TOLERANCE = 2.25
+UNSEEN_SCORE = -0.15  # what is like no dab is taken for paint, which varies far more than damage does
+RIDGE = 0.03
+
+CENTRES_PER_DAB = 8
+MAX_CENTRES = 64  # of each class; the time to score a pixel grows with it
+MAX_EXAMPLES = 8192  # of each class
+KMEANS_STEPS = 4
+
+BLOCK_PX = 64  # BLAS starts no threads of its own for products this small
+BLOCKS_PER_STEP = 32  # their distances fit in the processor's cache
+
+
+def _squared_distances(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    return np.square(points).sum(axis=1)[:, None] - 2 * points @ centres.T + np.square(centres).sum(axis=1)
+
+
+def _centres(examples: np.ndarray) -> np.ndarray:
+    """A few points that stand for all the examples, by k-means."""
+    if not len(examples):
+        return examples
+    count = min(MAX_CENTRES, CENTRES_PER_DAB * len(examples) // EXAMPLES_PER_DAB)
+    examples = evenly(examples, min(len(examples), MAX_EXAMPLES))
+    centres = evenly(examples, count)
+    for _ in range(KMEANS_STEPS):
+        nearest = _squared_distances(examples, centres).argmin(axis=1)
+        centres = np.array([examples[nearest == cluster].mean(axis=0) for cluster in np.unique(nearest)])
+    return centres
+
+
+def _whitening(damage: np.ndarray, tolerance: float) -> np.ndarray:
+    """The matrix that shrinks the directions in which the damage varies, as they say little about it."""
+    identity = np.eye(damage.shape[1])
+    if not len(damage):
+        return identity
+    variances, directions = np.linalg.eigh(identity + tolerance * np.cov(damage.T))
+    return directions / np.sqrt(variances)
+
+
+class _Kernel:
+    """The likeness of any pixel to each of the centres, by one group of features."""
+
+    def __init__(self, centres: np.ndarray, whitening: np.ndarray, share: float) -> None:
+        self._mean = centres.mean(axis=0).astype(np.float32)  # subtracted, or float32 would lose small distances
+        self._whitening = whitening.astype(np.float32)
+        points = (centres - self._mean) @ whitening
+        self.gram = share / (1 + _squared_distances(points, points))
+        # (1 + |x - c|²) / share is the product of (x, |x|², 1) with a column of this.
+        terms = np.vstack([-2 * points.T, np.ones(len(points)), 1 + np.square(points).sum(axis=1)])
+        self._terms = (terms / share).astype(np.float32)
+
+    def weighted_sum(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(..., features) to (...): the sum over the centres of weight times likeness."""
+        depth = features.shape[-1]
+        flat = features.reshape(-1, depth)
+        blocks = np.pad(flat, ((0, -len(flat) % BLOCK_PX), (0, 0))).reshape(-1, BLOCK_PX, depth)
+        points = (blocks - self._mean) @ self._whitening
+        norms = np.einsum("bpf,bpf->bp", points, points)
+        points = np.dstack([points, norms, np.ones_like(norms)])
+        sums = np.empty_like(norms)
+        for start in range(0, len(points), BLOCKS_PER_STEP):
+            step = slice(start, start + BLOCKS_PER_STEP)
+            distances = points[step] @ self._terms  # (blocks, pixels, centres)
+            sums[step] = np.divide(1, distances, out=distances) @ weights
+        return sums.ravel()[: len(flat)].reshape(features.shape[:-1])
+
+
+@dataclass(frozen=True)
+class _Stage:
+    colour: _Kernel
+    context: _Kernel
+    weights: np.ndarray  # (centres,)
+
+    def score_examples(self, examples: np.ndarray) -> np.ndarray:
+        by_colour = self.colour.weighted_sum(examples[:, COLOUR], self.weights)
+        return by_colour + self.context.weighted_sum(examples[:, CONTEXT], self.weights)
+
+
+def _fit_stage(lessons: Sequence[Lesson], before: Sequence[_Stage], use_position: bool) -> _Stage:
+    """Fit what the stages before it leave unexplained."""
+    examples = np.concatenate([lesson.examples for lesson in lessons], dtype=np.float64)
+    is_damage = np.concatenate([lesson.is_damage for lesson in lessons])
+    if not use_position:
+        examples[:, POSITION] = 0
+    damage = examples[is_damage]
+    damage_centres = _centres(damage)
+    centres = np.vstack([damage_centres, _centres(examples[~is_damage])])
+
+    context_whitening = _whitening(damage[:, CONTEXT], CONTEXT_TOLERANCE)
+    if not use_position:
+        context_whitening[POSITION] = 0
+    colour = _Kernel(centres[:, COLOUR], _whitening(damage[:, COLOUR], COLOUR_TOLERANCE), COLOUR_SHARE)
+    context = _Kernel(centres[:, CONTEXT], context_whitening, 1 - COLOUR_SHARE)
+
+    targets = np.where(np.arange(len(centres)) < len(damage_centres), 1, -1) - UNSEEN_SCORE
+    for stage in before:
+        targets -= stage.score_examples(centres)
+    weights = np.linalg.solve(colour.gram + context.gram + RIDGE * np.eye(len(centres)), targets)
+    return _Stage(colour, context, weights.astype(np.float32))
+
+
+class Classifier:
+    """Scores the pixels of one picture.
+
+    Lessons from other pictures give a first score by looks alone. Those from this picture correct it, and for them
+    the place of a dab counts too.
+    """
+
+    def __init__(self, other_pictures: Sequence[Lesson], this_picture: Sequence[Lesson]) -> None:
+        self._stages: list[_Stage] = []
+        if other_pictures:
+            self._stages.append(_fit_stage(other_pictures, self._stages, use_position=False))
+        if this_picture:
+            self._stages.append(_fit_stage(this_picture, self._stages, use_position=True))
+
+    def score(self, colour: np.ndarray, context: np.ndarray) -> np.ndarray:
+        """(h, w) scores from the features of a box, as `View` gives them."""
+        score = np.full(colour.shape[:2], UNSEEN_SCORE, np.float32)
+        for stage in self._stages:
+            score += stage.colour.weighted_sum(colour, stage.weights)
+            score += cv2.pyrUp(stage.context.weighted_sum(context, stage.weights), dstsize=score.shape[::-1])
+        return score
