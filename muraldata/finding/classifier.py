@@ -58,12 +58,14 @@ class _Kernel:
     """The likeness of any pixel to each of the centres, by one group of features."""
 
     def __init__(self, centres: np.ndarray, whitening: np.ndarray, share: float) -> None:
-        self._mean = centres.mean(axis=0).astype(np.float32)  # subtracted, or float32 would lose small distances
+        points = centres @ whitening
+        origin = points.mean(axis=0)  # near the points, or float32 would lose small distances
+        points -= origin
+        self._origin = origin[:, None].astype(np.float32)
         self._whitening = whitening.astype(np.float32)
-        points = (centres - self._mean) @ whitening
         self.gram = share / (1 + _squared_distances(points, points))
-        # (1 + |x - c|²) / share is the product of (x, |x|², 1) with a column of this.
-        terms = np.vstack([-2 * points.T, np.ones(len(points)), 1 + np.square(points).sum(axis=1)])
+        # (1 + |x - c|²) / share is the product of (x, |x|², 1) with a row of this.
+        terms = np.column_stack([-2 * points, np.ones(len(points)), 1 + np.square(points).sum(axis=1)])
         self._terms = (terms / share).astype(np.float32)
 
     def weighted_sum(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -71,15 +73,16 @@ class _Kernel:
         depth = features.shape[-1]
         flat = features.reshape(-1, depth)
         blocks = np.pad(flat, ((0, -len(flat) % BLOCK_PX), (0, 0))).reshape(-1, BLOCK_PX, depth)
-        points = (blocks - self._mean) @ self._whitening
-        norms = np.einsum("bpf,bpf->bp", points, points)
-        points = np.dstack([points, norms, np.ones_like(norms)])
-        sums = np.empty_like(norms)
-        for start in range(0, len(points), BLOCKS_PER_STEP):
-            step = slice(start, start + BLOCKS_PER_STEP)
-            distances = points[step] @ self._terms  # (blocks, pixels, centres)
-            sums[step] = np.divide(1, distances, out=distances) @ weights
+        steps = np.split(blocks, range(BLOCKS_PER_STEP, len(blocks), BLOCKS_PER_STEP))
+        sums = np.concatenate([weights @ self._likeness(step) for step in steps])
         return sums.ravel()[: len(flat)].reshape(features.shape[:-1])
+
+    def _likeness(self, blocks: np.ndarray) -> np.ndarray:
+        """(blocks, pixels, features) to (blocks, centres, pixels)."""
+        points = self._whitening.T @ blocks.mT - self._origin
+        norms = np.square(points).sum(axis=1, keepdims=True)
+        distances = self._terms @ np.concatenate([points, norms, np.ones_like(norms)], axis=1)
+        return np.divide(1, distances, out=distances)
 
 
 @dataclass(frozen=True)

@@ -24,9 +24,10 @@ def _find_in_box(classifier: Classifier, view: View, box: Box, jobs: int | None)
     found = np.empty(extent(box), bool)
 
     def find_in_tile(tile: Tile) -> None:
-        score = classifier.score(view.colour(tile.window), view.context(tile.window))
+        colour = view.colour(tile.window)
+        score = classifier.score(colour, view.context(tile.window))
         wanted = _clipped(tile.core, box)
-        found[relative(wanted, box)] = decide(score, view.reduction)[relative(wanted, tile.window)]
+        found[relative(wanted, box)] = decide(score, colour, view.reduction)[relative(wanted, tile.window)]
 
     needed = [tile for tile in tiles(view.shape, WINDOW_PX, VOTE_REACH_PX) if min(extent(_clipped(tile.core, box))) > 0]
     list(parallel_map(find_in_tile, needed, jobs, threads=True))

@@ -14,7 +14,7 @@ from muraldata.imaging.tiles import Box, grown, relative
 LAB_WEIGHTS = np.array([1, 2.5, 2.5], np.float32)  # light varies across a wall more than hue does
 COLOUR_WEIGHT = 0.15
 BILATERAL_RADIUS_PX = 3
-BILATERAL_RGB_SIGMA = 50  # of the summed differences of R, G and B
+BILATERAL_RGB_SIGMA = 30  # of the summed differences of R, G and B
 
 # By level of the Gaussian pyramid. Level k has one pixel in 2**k each way.
 MEAN_COLOUR_WEIGHTS = {1: 0.033, 2: 0.047, 3: 0.047, 4: 0.047}
