@@ -44,6 +44,8 @@ class Undecoded:
         for name, blob in self.blobs.items():
             if blob:
                 image.set_type(pyvips.GValue.blob_type, name, blob)
+        image = image.copy()  # libvips reads the EXIF on a copy, and would turn the picture a second time
+        image.set_type(pyvips.GValue.gint_type, "orientation", 1)
         return image
 
 
