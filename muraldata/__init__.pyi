@@ -1,4 +1,5 @@
 from .base.errors import MuralError as MuralError
+from .dataset.published.importing import import_dataset as import_dataset
 from .dataset.samples.augment import augment as augment
 from .dataset.samples.bank import build_masks as build_masks
 from .dataset.sharing.export import export as export

@@ -88,3 +88,15 @@ def random_vgg(name):
         if isinstance(layer, torch.nn.Conv2d):
             torch.nn.init.kaiming_normal_(layer.weight)
     return network
+
+
+def published_set(folder):
+    """Laid out as DhMurals1714: drawings black on white, and masks of another size with white holes."""
+    splits = ["train"] * 3 + ["val"] * 2 + ["test"] * 2
+    for seed, split in enumerate(splits):
+        image, lines = paint(seed, 96, 96 if seed % 2 or seed == 0 else 144)
+        save(folder / split / f"images/m{seed}.png", image)
+        save(folder / split / f"edges/m{seed}.png", np.dstack([~lines * np.uint8(255)] * 3))
+        hole = box_mask((48, 48), (8, 8, 30, 10 if seed % 2 else 20))
+        save(folder / split / f"masks/m{seed}.png", hole * np.uint8(255))
+    return folder

@@ -16,6 +16,7 @@ from muraldata.dataset.storage.manifest import Manifest
 from muraldata.dataset.storage.shards import ShardReader
 from muraldata.lines.settings import LineSettings
 from muraldata.masks.buckets import bucket_of
+from muraldata.models import registry
 from muraldata.models.checkpoints import Checkpoint
 from muraldata.models.plugins import load_plugins
 from muraldata.models.registry import model_spec
@@ -215,6 +216,38 @@ def test_a_photograph_whose_mask_is_unreadable_is_not_taken_for_intact(work):
     assert list(build(work).failed) == ["p2.png"] and "p2" not in manifest_of(work / "out")["sources"]
 
 
+def test_a_misnamed_mask_is_a_failure(work):
+    (work / "masks/p2.png").rename(work / "masks/p22.png")
+    assert "p22.png: no photograph has" in cli("build-lines", work / "raw", work / "out", "--jobs", 1, status=1)
+
+
+def test_labelme_files_beside_the_photographs_give_damage_and_bank_masks_by_label(work):
+    shapes = [
+        {"label": "loss", "shape_type": "rectangle", "points": [[10, 10], [59, 59]]},
+        {"label": "figure", "shape_type": "rectangle", "points": [[80, 80], [120, 120]]},
+    ]
+    annotation = {"shapes": shapes, "imagePath": "p3.png", "imageHeight": SIDE, "imageWidth": SIDE}
+    (work / "raw/p3.json").write_text(json.dumps(annotation))
+    assert build(work, damage=work / "raw", label="loss").damage_shares == {"p3": pytest.approx(0.15, abs=0.01)}
+    assert "--label loss" in cli("build-lines", work / "raw", work / "out")
+    assert build(work, label="none").damage_shares == {"p3": pytest.approx(0.25, abs=0.01)}
+
+    muraldata.build_masks(work / "out", from_dir=work / "raw", label="loss", jobs=1)
+    muraldata.augment(work / "out", jobs=1)
+    first = next(iter(ShardDataset(work / "out").pairs.masks("10-20")))
+    assert first[6:29, 6:29].all() and not first[32:].any()
+
+
+def test_an_export_hides_the_damage_and_an_import_knows_it_again(magenta, tmp_path):
+    muraldata.export(magenta / "out", to=tmp_path / "export", only="test")
+    muraldata.import_dataset(tmp_path / "export", tmp_path / "again", jobs=1)
+    again = {item["name"]: item for item in ShardDataset(tmp_path / "again", "test")}
+    for item in ShardDataset(magenta / "out", "test"):
+        hidden = white_in(tmp_path / f"export/test/masks/{item['name']}.png")
+        assert np.array_equal(hidden, item["mask"][0] | 1 - item["valid"][0])
+        assert all(torch.equal(item[layer], again[item["name"]][layer]) for layer in ("valid", "mask", "lines"))
+
+
 def test_shapes_join_the_training_masks_from_training_sources_only(work):
     out = work / "out"
     held_out = [item["mask"] for item in ShardDataset(out, "test")]
@@ -291,7 +324,8 @@ class BlindRecipe(muraldata.Recipe):
 """
 
 
-def test_a_users_recipe_that_knows_nothing_of_damage_does_not_learn_it(magenta, tmp_path):
+def test_a_users_recipe_that_knows_nothing_of_damage_does_not_learn_it(magenta, tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "_ENTRIES", dict(registry._ENTRIES))  # so that the plug-in is forgotten
     (tmp_path / "blind.py").write_text(OWN_RECIPE)
     load_plugins([str(tmp_path / "blind.py")])
     recipe = make_recipe(model_spec("blind"), TrainSettings(model="blind"), LineSettings())

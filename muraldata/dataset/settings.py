@@ -9,6 +9,7 @@ from muraldata.base.errors import SettingError
 from muraldata.base.settings import OnCluster, OnDevice, Seeded, Settings, WithJobs, setting
 from muraldata.imaging.folders import MAX_PIXELS
 from muraldata.lines.settings import LineSettings
+from muraldata.masks.settings import MaskSettings
 
 DEFAULT_SIZE = 256
 TARGET_MISSING = "Give the number of training samples with --target, for example --target 75072."
@@ -26,10 +27,9 @@ def key_fields(settings: Settings) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SourceSettings(OnCluster, OnDevice, Seeded, LineSettings):
+class SourceSettings(OnCluster, OnDevice, Seeded, LineSettings, MaskSettings):
     """What `build-lines` and `import` share."""
 
-    invert: bool = setting(False, "In the mask files, black marks the area and white is intact.")
     max_pixels: int = setting(MAX_PIXELS, "Refuse larger pictures.", low=1)
 
 
@@ -39,7 +39,9 @@ class BuildSettings(SourceSettings):
         None, "Folder of existing drawings, paired by name, to use instead of extracting; or none.", metavar="DIR"
     )
     damage: str | None = setting(
-        None, "Folder of masks, paired by name, of the damage that some photographs show; or none.", metavar="DIR"
+        None,
+        "Masks of the damage that photographs show: a folder, paired by name, or a COCO file; or none.",
+        metavar="DIR",
     )
     preview: bool = setting(False, "Only write preview.png, which compares thresholds on a few pictures.")
     group_by: str = setting(
@@ -78,6 +80,11 @@ class BuildSettings(SourceSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class ImportSettings(SourceSettings):
+    """`import` has no options but these."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class SampleSettings(Seeded):
     """What decides the content of a sample."""
 
@@ -106,13 +113,15 @@ class AugmentSettings(OnCluster, SampleSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class BankSettings(Seeded):
+class BankSettings(Seeded, MaskSettings):
     """What decides the content of the mask bank."""
 
     from_dir: str | None = setting(
-        None, "Import the masks in this folder instead of generating them; or none.", metavar="DIR", flag="from"
+        None,
+        "Import the masks in this folder or COCO file instead of generating them; or none.",
+        metavar="DIR",
+        flag="from",
     )
-    invert: bool = setting(False, "In the imported files, black is the hole.")
     only_test: bool = setting(False, "Use all imported masks for the test split, and generated ones for the rest.")
     from_damage: bool = setting(False, "Also train with the shapes of the training photographs' own damage.")
     kind: str = setting(
@@ -122,7 +131,7 @@ class BankSettings(Seeded):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MaskSettings(WithJobs, BankSettings):
+class BuildMasksSettings(WithJobs, BankSettings):
     """The bank's settings, and the cores to make it on."""
 
 

@@ -14,6 +14,7 @@ from muraldata.base.settings import DEFAULT_DATASET, documents_options
 from muraldata.base.versions import code_key, library_versions
 from muraldata.dataset.storage.manifest import Manifest
 from muraldata.dataset.storage.pairs import Pairs
+from muraldata.dataset.storage.whole_pairs import open_pairs
 from muraldata.evaluation import store, summary
 from muraldata.evaluation.cases import Case, choose_cases, find_case, one_a_bucket
 from muraldata.evaluation.checkpoints import from_checkpoint
@@ -58,7 +59,7 @@ class _Evaluation:
     def __init__(self, manifest: Manifest, checkpoints: list[PathLike], settings: EvaluateSettings) -> None:
         self.settings = settings
         self.manifest = manifest
-        self.pairs = Pairs(manifest, settings.split, settings.bucket_list)
+        self.pairs = open_pairs(manifest, settings.split, settings.bucket_list)
         self.cases = choose_cases(self.pairs, settings.limit)
         self.buckets = [name for name in self.pairs.buckets if any(case.bucket == name for case in self.cases)]
         self.report_cases = one_a_bucket(self.cases, self.buckets)
@@ -111,7 +112,7 @@ class _Evaluation:
             "pairs": len(self.cases),
             "sources": len({case.source for case in self.cases}),
             "buckets": self.buckets,
-            "data_key": Pairs(self.manifest, self.settings.split, self.buckets).key,
+            "data_key": open_pairs(self.manifest, self.settings.split, self.buckets).key,
             "shown": [{"index": case.index, "key": case.key} for case in self.report_cases],
             "device": ", ".join(sorted({kept.device_name for kept in self.kept})),
             "feature_network": self.networks.feature_network,

@@ -15,6 +15,7 @@ from muraldata.base.settings import DEFAULT_DATASET
 from muraldata.dataset.storage.manifest import SPLITS, Manifest
 from muraldata.dataset.storage.pairs import Pairs
 from muraldata.dataset.storage.shards import ShardReader
+from muraldata.dataset.storage.whole_pairs import open_pairs
 from muraldata.evaluation import table
 from muraldata.evaluation.labels import label_of
 from muraldata.evaluation.store import KeptScores, read_scores
@@ -54,10 +55,10 @@ def _captioned(caption: str, layers: list[np.ndarray]) -> dict[str, Any]:
     return {"caption": caption, "pictures": [_picture_uri(layer) for layer in layers]}
 
 
-def _samples(manifest: Manifest) -> list[dict[str, Any]]:
+def _samples(manifest: Manifest, splits: list[str]) -> list[dict[str, Any]]:
     rows = []
-    for split in SPLITS:
-        pairs = Pairs(manifest, split)
+    for split in splits:
+        pairs = open_pairs(manifest, split)
         for number, index in enumerate(_evenly_spread(len(pairs), SHOWN_SAMPLES[split])):
             offset = 1 + 2 * number  # varies a held-out pair's bucket
             pair = pairs.pair((index + offset) % len(pairs))
@@ -131,7 +132,7 @@ def _scores(manifest: Manifest) -> dict[str, Any] | None:
         "notes": table.notes(scores),
         "plot": _data_uri(plots.scores_by_bucket(scores)),
     }
-    pairs = Pairs(manifest, scores["split"], scores["buckets"])
+    pairs = open_pairs(manifest, scores["split"], scores["buckets"])
     if scores["data_key"] != pairs.key:
         problem = "The samples or masks have changed since these scores. Run muraldata evaluate again."
         return {**section, "problem": problem}
@@ -142,10 +143,12 @@ def _content(manifest: Manifest) -> dict[str, Any]:
     try:
         manifest.require_shards()
     except MuralError as error:
+        if manifest.whole_splits:  # they need no augment
+            return {"samples": _samples(manifest, manifest.whole_splits), "scores": _scores(manifest)}
         return {"unfinished": str(error), "samples": _sources(manifest)}
     shares = {shard.part: ShardReader(manifest, shard).columns["hole_share"] for shard in manifest.masks}
     return {
-        "samples": _samples(manifest),
+        "samples": _samples(manifest, manifest.splits),
         "histogram": _data_uri(plots.hole_share_histogram(shares)),
         "scores": _scores(manifest),
     }

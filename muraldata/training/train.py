@@ -9,6 +9,7 @@ from muraldata.base.messages import log
 from muraldata.base.settings import DEFAULT_DATASET, documents_options
 from muraldata.dataset.storage.manifest import Manifest
 from muraldata.dataset.storage.pairs import Pairs
+from muraldata.dataset.storage.whole_pairs import open_pairs
 from muraldata.models.plugins import load_plugins
 from muraldata.training.runs import Identity, RunFolder, changed_config
 from muraldata.training.settings import TrainSettings
@@ -97,4 +98,4 @@ def train(
     load_plugins(settings.plugin)
     changed_config(settings)  # a slip in the options is named before any fault of the dataset
     manifest = Manifest.load(shards)
-    return train_on(Pairs(manifest, "train"), Pairs(manifest, "val"), settings)
+    return train_on(open_pairs(manifest, "train"), open_pairs(manifest, "val"), settings)

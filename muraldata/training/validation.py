@@ -1,5 +1,6 @@
 """Metrics and a preview sheet on fixed pairs, during training."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ from muraldata.models.inpainter import Inpainter
 
 PREVIEW_ROWS = 6
 GPU_BATCH_SIZE = 16
+GPU_BATCH_PIXELS = GPU_BATCH_SIZE * 512**2
 
 
 @contextmanager
@@ -33,7 +35,7 @@ def eval_mode(model: nn.Module) -> Iterator[None]:
 
 def _spread_indices(pairs: Pairs, limit: int) -> list[int]:
     """Up to `limit` pairs, spread evenly over the crops and the buckets."""
-    buckets = len(pairs.buckets)
+    buckets = pairs.masks_per_picture
     count = min(limit, len(pairs))
     if count == len(pairs):
         return list(range(count))
@@ -49,10 +51,16 @@ class Validation:
         self.pairs = pairs
         self.indices = _spread_indices(pairs, limit)
 
+    def _batches(self, batch_size: int) -> Iterator[list[Pair]]:
+        """Whole pictures differ in size, and large ones go in smaller batches."""
+        for (height, width), pairs in itertools.groupby(map(self.pairs.pair, self.indices), lambda one: one.mask.shape):
+            fitting = max(1, min(batch_size, GPU_BATCH_PIXELS // (height * width)))
+            while batch := list(itertools.islice(pairs, fitting)):
+                yield batch
+
     def _results(self, model: Inpainter, dtype: torch.dtype) -> Iterator[tuple[Pair, np.ndarray]]:
         batch_size = GPU_BATCH_SIZE if next(model.parameters()).is_cuda else 1
-        for start in range(0, len(self.indices), batch_size):
-            pairs = [self.pairs.pair(index) for index in self.indices[start : start + batch_size]]
+        for pairs in self._batches(batch_size):
             images = [pair.image for pair in pairs]
             masks = [pair.unknown for pair in pairs]
             guides = [getattr(pair, model.guide) for pair in pairs]

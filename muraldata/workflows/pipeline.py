@@ -84,6 +84,8 @@ def _parse(content: dict[str, Any]) -> Pipeline:
     for key, folder in folders.items():
         if not folder or not isinstance(folder, str):
             raise SettingError(f"{key} must name a folder.")
+    if "import" in content and "build-lines" in content:
+        raise SettingError("Give [import] for a published set or [build-lines] for photographs, and not both.")
     steps = [(step, _options(step, table)) for step in STEPS for table in _tables(step, content)]
     _hand_on_plugins(steps)
     if not steps:
@@ -106,7 +108,7 @@ def run(pipeline: PathLike, raw: PathLike | None = None, dataset: PathLike | Non
     Args:
         pipeline: The file. Paths in it are relative to the working folder. An option that was deleted from it
             since its last run goes back to its default.
-        raw: The folder of photographs, in place of the file's `raw`.
+        raw: The folder of photographs or the published set, in place of the file's `raw`.
         dataset: The dataset folder, in place of the file's `dataset`.
 
     Returns:

@@ -8,7 +8,14 @@ from typing import Any
 
 from muraldata.base.messages import log
 from muraldata.base.settings import Settings
-from muraldata.dataset.settings import AugmentSettings, BuildSettings, ExportSettings, MaskSettings, VerifySettings
+from muraldata.dataset.settings import (
+    AugmentSettings,
+    BuildMasksSettings,
+    BuildSettings,
+    ExportSettings,
+    ImportSettings,
+    VerifySettings,
+)
 from muraldata.evaluation.settings import EvaluateSettings
 from muraldata.evaluation.table import as_text
 from muraldata.training.settings import TrainSettings
@@ -66,6 +73,14 @@ class Step:
 # In the order in which they run.
 STEPS = (
     Step(
+        "import",
+        "muraldata.dataset.published.importing:import_dataset",
+        ImportSettings,
+        arguments=("raw", "dataset"),
+        then=_keep_failures,
+        is_remembered=True,
+    ),
+    Step(
         "build-lines",
         "muraldata.dataset.sources.build:build_lines",
         BuildSettings,
@@ -74,7 +89,13 @@ STEPS = (
         is_remembered=True,
     ),
     Step("augment", "muraldata.dataset.samples.augment:augment", AugmentSettings, is_remembered=True),
-    Step("masks", "muraldata.dataset.samples.bank:build_masks", MaskSettings, then=_keep_failures, is_remembered=True),
+    Step(
+        "masks",
+        "muraldata.dataset.samples.bank:build_masks",
+        BuildMasksSettings,
+        then=_keep_failures,
+        is_remembered=True,
+    ),
     Step("verify", "muraldata.dataset.storage.verify:verify", VerifySettings, then=_stop_if_unsound),
     Step("train", "muraldata.training.train:train", TrainSettings, then=_keep_checkpoint),
     Step(

@@ -2,12 +2,12 @@ from typing import Any
 
 import muraldata
 from muraldata.cli.common import command_named, dataset_argument, finish, options_from
-from muraldata.dataset.settings import MaskSettings
+from muraldata.dataset.settings import BuildMasksSettings
 
 
 @command_named("masks")
 @dataset_argument
-@options_from(MaskSettings)
+@options_from(BuildMasksSettings)
 def command(dataset: str, **options: Any) -> None:
     """Generate or import the masks that stand for damage.
 

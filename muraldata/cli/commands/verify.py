@@ -11,6 +11,8 @@ from muraldata.dataset.settings import VerifySettings
 def command(dataset: str, **options: Any) -> None:
     """Check a dataset for damaged files and split overlaps."""
     if problems := muraldata.verify(dataset, **options):
-        advice = "Delete any damaged file that is not a drawing of yours, then run build-lines and augment again."
+        advice = "Delete any damaged file that is not an edit of yours, then run build-lines or import, and augment."
+        if all(cause.startswith("split overlap") for cause in problems.values()):
+            advice = "Its files are whole, but scores on paintings that are in two splits will be too good."
         finish(f"{dataset} is not sound. {advice}", failed=problems)
     finish(f"{dataset} is sound: every file matches its hash, and no painting is in two splits.", "report", dataset)

@@ -1,6 +1,7 @@
 """`masks`: the bank of masks in six ratio buckets, generated or imported."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,14 +14,14 @@ from muraldata.base.seeds import key_of, rng_for
 from muraldata.base.settings import DEFAULT_DATASET, documents_options
 from muraldata.dataset.samples.damage_shapes import damage_shapes
 from muraldata.dataset.samples.imported_masks import ImportedMask, import_masks
-from muraldata.dataset.settings import DEFAULT_SIZE, BankSettings, MaskSettings, key_fields
+from muraldata.dataset.settings import DEFAULT_SIZE, BankSettings, BuildMasksSettings, key_fields
 from muraldata.dataset.storage import shards
 from muraldata.dataset.storage.damage import refresh_damage
 from muraldata.dataset.storage.manifest import SPLITS, Manifest, Shard, editing
 from muraldata.dataset.storage.options import recall
-from muraldata.imaging.folders import list_pictures
 from muraldata.masks.buckets import BUCKETS
 from muraldata.masks.generate import KINDS, generate_mask
+from muraldata.masks.pairing import MaskSet
 
 MIX = ("strokes", "cracks", "strokes", "flaking", "losses")
 HELD_OUT_ONE_IN = 10  # for validation, and as many for test
@@ -108,7 +109,8 @@ def _plan_bank(
 ) -> tuple[list[BankTask], dict[str, str]]:
     """The bank's files (none if it is up to date), and the imported files that failed. Notes it in the manifest."""
     folder = Path(settings.from_dir) if settings.from_dir else None
-    stamps = {file: stamp_of(folder / file) for file in list_pictures(folder)} if folder else {}
+    files = MaskSet.open(folder, settings).masks if folder else []
+    stamps = {file.name: stamp_of(file.path) for file in files}
     manifest_name = {"from_dir": folder.resolve().name if folder else None}
     inputs = key_of(key_fields(settings) | manifest_name, size, stamps)
     if settings.from_damage:
@@ -116,7 +118,7 @@ def _plan_bank(
     if manifest.keys.get("masks") == inputs and _is_whole(manifest, size):
         return [], {}
 
-    imported, failed = import_masks(folder, list(stamps), settings, size, jobs) if folder else ({}, {})
+    imported, failed = import_masks(folder, files, settings, size, jobs) if folder else ({}, {})
     shapes = {}
     if settings.from_damage:
         shapes = damage_shapes(manifest, size, settings.seed, settings.per_bucket, jobs)
@@ -146,18 +148,20 @@ def plan_for_samples(manifest: Manifest, seed: int, size: int, jobs: int | None)
     return tasks
 
 
-@documents_options(MaskSettings)
+@documents_options(BuildMasksSettings)
 def build_masks(
     dataset: PathLike = DEFAULT_DATASET,
     *,
     from_dir: PathLike | None = None,
     invert: bool | None = None,
+    label: str | Sequence[str] | None = None,
+    crack_width: int | None = None,
     only_test: bool | None = None,
     from_damage: bool | None = None,
     kind: str | None = None,
     per_bucket: int | None = None,
     seed: int | None = None,
-    jobs: int | None = MaskSettings.jobs,
+    jobs: int | None = BuildMasksSettings.jobs,
 ) -> MaskResult:
     """Replace the dataset's mask bank, at the size of its samples.
 
@@ -169,9 +173,9 @@ def build_masks(
     Returns:
         The number of masks in each bucket, and each imported file that failed, with its cause.
     """
-    given = MaskSettings.given(locals())
+    given = BuildMasksSettings.given(locals())
     with editing(dataset) as manifest:
-        settings = recall(manifest, "masks", MaskSettings, given)
+        settings = recall(manifest, "masks", BuildMasksSettings, given)
         if settings.from_damage:
             manifest.require_sources()
             refresh_damage(manifest)

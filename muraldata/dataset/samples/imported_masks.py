@@ -15,7 +15,8 @@ from muraldata.base.seeds import key_of
 from muraldata.dataset.settings import BankSettings
 from muraldata.imaging.files import PictureError
 from muraldata.masks.buckets import BUCKETS, bucket_of
-from muraldata.masks.read import read_mask, resized_mask
+from muraldata.masks.files import MaskFile
+from muraldata.masks.read import resized_mask
 
 MAX_HOLE_SHARE = max(high for _, high in BUCKETS.values())
 
@@ -34,33 +35,33 @@ class ImportedMask:
         return cls(file, bits, hashlib.sha256(bits.data).hexdigest(), np.count_nonzero(mask) / mask.size, reading)
 
 
-def _read(file: str, folder: Path, invert: bool, size: int) -> ImportedMask | str:
+def _read(file: MaskFile, size: int) -> ImportedMask | str:
     """The mask, or the cause of failure."""
     try:
-        mask, reading = read_mask(folder / file, invert)
+        mask, reading = file.read()
     except PictureError as error:
         return error.cause
-    return ImportedMask.of(resized_mask(mask, size), file, reading)
+    return ImportedMask.of(resized_mask(mask, size), file.name, reading)
 
 
-def _require_right_polarity(masks: list[ImportedMask], folder: Path, invert: bool) -> None:
-    if sum(mask.hole_share > MAX_HOLE_SHARE for mask in masks) > len(masks) / 2:
+def require_right_polarity(hole_shares: list[float], folder: Path, invert: bool) -> None:
+    if sum(share > MAX_HOLE_SHARE for share in hole_shares) > len(hole_shares) / 2:
         advice = "If white is the hole, give --no-invert." if invert else "If black is the hole, add --invert."
         raise MuralError(f"Most masks in {folder} would be over 60 % hole, so they are probably inverted. {advice}")
 
 
 def import_masks(
-    folder: Path, files: list[str], settings: BankSettings, size: int, jobs: int | None
+    folder: Path, files: list[MaskFile], settings: BankSettings, size: int, jobs: int | None
 ) -> tuple[dict[str, list[ImportedMask]], dict[str, str]]:
     """Each bucket's masks in a seeded order, and the files that failed, with their causes."""
-    read = functools.partial(_read, folder=folder, invert=settings.invert, size=size)
+    read = functools.partial(_read, size=size)
     outcomes = progress(parallel_map(read, files, jobs, threads=True), "Reading masks", len(files))
     failed = {}
     readings = Counter[str]()
     unique: dict[str, ImportedMask] = {}  # a repeated mask must not be in two splits
     for file, outcome in zip(files, outcomes, strict=True):
         if isinstance(outcome, str):
-            failed[file] = outcome
+            failed[file.name] = outcome
         else:
             readings[outcome.reading] += 1
             unique.setdefault(outcome.sha256, outcome)
@@ -68,7 +69,7 @@ def import_masks(
         log.info("Read %s as: %s.", count(number, "file"), reading)
 
     masks = sorted(unique.values(), key=lambda mask: key_of(settings.seed, mask.sha256))
-    _require_right_polarity(masks, folder, settings.invert)
+    require_right_polarity([mask.hole_share for mask in masks], folder, settings.invert)
     by_bucket = {bucket: [mask for mask in masks if bucket_of(mask.hole_share) == bucket] for bucket in BUCKETS}
     used = sum(map(len, by_bucket.values()))
     if not used:

@@ -50,6 +50,11 @@ class ShardTask:
 
 
 def _require_every_split(manifest: Manifest) -> None:
+    if manifest.is_imported:
+        if not manifest.names_in("train"):
+            scoring = manifest.command("evaluate --shards {}")
+            raise MuralError(f"{manifest.folder} has no training pictures to cut. To score its pairs, run: {scoring}")
+        return
     empty = " or ".join(split for split in SPLITS if not manifest.names_in(split))
     if not empty:
         return
@@ -87,7 +92,7 @@ def _usable_sources(manifest: Manifest, size: int) -> dict[str, dict[str, int]]:
     manifest.too_small = []
     manifest.too_damaged = []
     usable = {}
-    for split in SPLITS:
+    for split in [split for split in manifest.splits if split not in manifest.whole_splits]:
         crops = {name: _crop_count(manifest, name, size) for name in _large_enough(manifest, split, size)}
         manifest.too_damaged += [name for name, number in crops.items() if not number]
         usable[split] = {name: number for name, number in crops.items() if number}
@@ -163,7 +168,7 @@ def plan_shards(manifest: Manifest, settings: SampleSettings, target: int) -> li
     tasks = list(_tasks(manifest, "train", shards, settings, recipe))
 
     size = settings.size
-    for split in ("val", "test"):
+    for split in [split for split in usable if split != "train"]:
         tasks += _tasks(
             manifest, split, _pack(usable[split], most_per_shard), SampleSettings(size=size), {"size": size}
         )

@@ -11,9 +11,17 @@ FOLDERS = {
     "lines": "Its line drawing, black on white in RGB, as in DhMurals1714.",
     "edges": "Its Canny sketch, white on black, as EdgeConnect reads edges.",
     "masks": "White is the hole.",
+    "damage": "White where the photograph itself is damaged. It is part of the hole, and must count in no score.",
     "damaged": "The picture with the hole white. Validation and test only.",
 }
 NO_LICENSE = "not stated. Ask the owner of the photographs before you use or share them"
+CUT_CONTENT = "Crops of mural photographs, {size} px square"
+PUBLISHED_CONTENT = "Pictures of a published set"
+CUT_HELD_OUT = (
+    "Sources were split before augmentation. Validation and test pair each crop with one fixed mask in each bucket\n"
+    "  of hole share, from masks that training does not use"
+)
+PUBLISHED_HELD_OUT = "The split is the publisher's. Validation and test pictures are whole, each with one fixed mask"
 EXTRACTED_LINES = "model-labelled (DexiNed), except any that were edited afterwards"
 
 
@@ -26,19 +34,21 @@ def _table_rows(rows: Iterable[tuple[str, ...]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
 
 
-def dataset_card(manifest: Manifest, name: str, license: str | None, counts: dict[str, int]) -> str:
+def dataset_card(manifest: Manifest, name: str, license: str | None, counts: dict[str, int], folders: list[str]) -> str:
     """Markdown. `counts` has the number of pairs in each exported split."""
     settings = manifest.settings
-    made_with = settings["lines"] | settings["split"] | settings["augment"]
-    made_with["masks"] = "imported" if settings["masks"]["from_dir"] else settings["masks"]["kind"]
+    made_with = settings["lines"] | settings["split"] | settings.get("augment", {})
+    if "masks" in settings:
+        made_with["masks"] = "imported" if settings["masks"]["from_dir"] else settings["masks"]["kind"]
     splits = [(split, f"{len(manifest.names_in(split)):,}", f"{pairs:,}") for split, pairs in counts.items()]
     template = Path(__file__).with_name("card.md").read_text()
     return template.format(
         name=_as_text(name),
-        size=settings["augment"]["size"],
+        content=PUBLISHED_CONTENT if manifest.is_imported else CUT_CONTENT.format(size=settings["augment"]["size"]),
+        held_out=PUBLISHED_HELD_OUT if manifest.is_imported else CUT_HELD_OUT,
         license=_as_text(license or NO_LICENSE),
         drawings="supplied with the photographs" if settings["imported_lines"] else EXTRACTED_LINES,
         splits=_table_rows(splits),
-        folders=_table_rows([(f"`{folder}/`", meaning) for folder, meaning in FOLDERS.items()]),
+        folders=_table_rows([(f"`{folder}/`", FOLDERS[folder]) for folder in folders]),
         settings=_table_rows([(_as_text(key), _as_text(value)) for key, value in made_with.items()]),
     )

@@ -60,8 +60,8 @@ def _index_file(index: Path) -> Node:
     }
 
 
-def _index_records() -> Node:
-    paths = {folder: f"Path of the file in {folder}/." for folder in FOLDERS if folder != "damaged"}
+def _index_records(folders: list[str]) -> Node:
+    paths = {folder: f"Path of the file in {folder}/." for folder in folders if folder != "damaged"}
     fields = []
     for column, description in (_COLUMNS | paths).items():
         source = {"fileObject": {"@id": "index"}, "extract": {"column": column}}
@@ -88,7 +88,7 @@ def _folder_records(folder: str) -> Node:
     return _record_set(folder, [name, image])
 
 
-def croissant(name: str, license: str | None, index: Path) -> Node:
+def croissant(name: str, license: str | None, index: Path, folders: list[str]) -> Node:
     metadata = {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
@@ -97,8 +97,8 @@ def croissant(name: str, license: str | None, index: Path) -> Node:
         "description": "Crops of murals with line drawings, Canny sketches and masks, for line-guided inpainting.",
         "version": "1.0.0",
         "datePublished": date.today().isoformat(),
-        "distribution": [_index_file(index), *map(_folder_files, FOLDERS)],
-        "recordSet": [_index_records(), *map(_folder_records, FOLDERS)],
+        "distribution": [_index_file(index), *map(_folder_files, folders)],
+        "recordSet": [_index_records(folders), *map(_folder_records, folders)],
     }
     if license:
         metadata["license"] = license

@@ -8,13 +8,12 @@ from muraldata.base.files import PathLike, locked
 from muraldata.base.parallel import parallel_map
 from muraldata.base.settings import DEFAULT_DATASET, documents_options
 from muraldata.dataset.settings import BuildSettings
-from muraldata.dataset.sources import survey
+from muraldata.dataset.sources import supplied, survey
 from muraldata.dataset.sources.split import split_sources
 from muraldata.dataset.sources.split_file import follow_split_file
-from muraldata.dataset.sources.update import mark_finished, update_sources
-from muraldata.dataset.storage.manifest import FILE_NAME, SPLITS, Manifest, Source, is_dataset
+from muraldata.dataset.sources.update import mark_finished, open_for_building, update_sources
+from muraldata.dataset.storage.manifest import SPLITS, Manifest, Source
 from muraldata.dataset.storage.options import recall
-from muraldata.dataset.storage.recovery import load_or_restore
 
 
 @dataclass(frozen=True)
@@ -31,9 +30,12 @@ class BuildResult:
 
 def _build(raw: Path, manifest: Manifest, settings: BuildSettings, split_was_given: bool) -> BuildResult:
     out = manifest.folder
-    files = survey.list_raw_files(raw, out, settings)
+    masks = supplied.open_damage(out, settings)
+    files = supplied.list_raw_files(raw, out, settings, masks)
     own_split = follow_split_file(manifest, settings.split, files, split_was_given)
-    pixels = survey.survey(raw, files, manifest, settings.max_pixels)
+    root = raw.resolve()
+    paths = {file: root / file for file in files}
+    pixels = survey.survey(raw, paths, manifest, settings.max_pixels, already_failed={})
     if settings.preview:
         from muraldata.lines.preview import write_preview
 
@@ -42,8 +44,10 @@ def _build(raw: Path, manifest: Manifest, settings: BuildSettings, split_was_giv
 
     unhashed = [source for source in manifest.sources.values() if not source.pixels_sha256]
     list(parallel_map(Source.ensure_pixel_hash, unhashed, settings.jobs, threads=True))
-    survey.require_same_collection(raw, list(pixels), manifest)
-    jobs = survey.plan_jobs(raw.resolve(), pixels, manifest, settings)
+    survey.require_same_collection(raw, {file: paths[file] for file in pixels}, manifest)
+    damage, stray_masks = supplied.pair_damage(pixels, manifest, masks)
+    drawings = supplied.pair_drawings(pixels, manifest, settings)
+    jobs = survey.plan_jobs(paths, pixels, drawings, damage, manifest, settings)
     processed = update_sources(jobs, manifest, settings)
     split_sources(manifest, settings, own_split)
 
@@ -52,7 +56,7 @@ def _build(raw: Path, manifest: Manifest, settings: BuildSettings, split_was_giv
         out,
         splits={split: len(manifest.names_in(split)) for split in SPLITS},
         processed=len(processed),
-        failed=manifest.skipped,
+        failed=manifest.skipped | stray_masks,
         paintings=len(manifest.groups()),
         group_by=settings.group_by,
         damage_shares={name: source.damage_share for name, source in manifest.sources.items() if source.damage_share},
@@ -67,6 +71,8 @@ def build_lines(
     lines: PathLike | None = None,
     damage: PathLike | None = None,
     invert: bool | None = None,
+    label: str | Sequence[str] | None = None,
+    crack_width: int | None = None,
     group_by: str | None = None,
     split: PathLike | None = None,
     shares: str | Sequence[float] | None = None,
@@ -104,7 +110,6 @@ def build_lines(
     out = Path(out)
     survey.check_folders(raw, out)
     with locked(out):
-        is_new = not is_dataset(out) and not (out / FILE_NAME).exists()
-        manifest = Manifest(out) if is_new else load_or_restore(out)
+        manifest = open_for_building(out, "build-lines")
         settings = recall(manifest, "build-lines", BuildSettings, given)
         return _build(raw, manifest, settings, split_was_given="split" in given)

@@ -78,6 +78,7 @@ def retire(manifest: Manifest, names: list[str], keep_copies_of: set[str]) -> No
     manifest.keys.pop("build", None)
     manifest.save()
     for name in names:
+        manifest.drop_own_mask(name)
         source = manifest.sources.pop(name)
         manifest.departed.append(source)
         if source.split:

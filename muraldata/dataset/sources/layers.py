@@ -21,8 +21,8 @@ from muraldata.dataset.storage.manifest import Source, layer_path
 from muraldata.imaging.files import PictureError, encode, read_image, read_no_data, require_size
 from muraldata.imaging.layers import encode_bits
 from muraldata.lines.canny import sketch_of
-from muraldata.lines.drawings import is_edited, read_drawing, write_drawing
-from muraldata.masks.read import read_mask
+from muraldata.lines.drawings import is_edited, read_drawing, read_drawing_for, write_drawing
+from muraldata.masks.files import MaskFile
 
 BATCH_PIXELS = 4_000_000
 BATCH_PICTURES = 8
@@ -40,8 +40,8 @@ class Job:
     pixels: int
     drawing: Path | None  # the painter's, if it is imported
     drawn_with: str  # changes whenever the picture would get another drawing
-    damage: Path | None = None  # its supplied damage mask
-    damage_from: str = ""  # changes whenever that would give another mask
+    damage: MaskFile | None  # its supplied damage mask
+    damage_from: str  # changes whenever that would give another mask
     known: Source | None  # the earlier record, if the file is the same
 
 
@@ -52,7 +52,12 @@ class _Picture:
     damage: np.ndarray | None
 
 
-Outcome = tuple[Job, Source | str]  # the record, or the cause of failure
+@dataclass
+class Outcome:
+    job: Job
+    record: Source | None = None
+    failure: str = ""  # the cause, if there is no record
+    readings: dict[str, str] = dataclasses.field(default_factory=dict)  # how each supplied file was understood
 
 
 def _write(path: Path, data: bytes) -> str:
@@ -76,23 +81,24 @@ def _read(job: Job, settings: SourceSettings) -> tuple[np.ndarray, Source]:
     return image, record
 
 
-def _supplied_damage(job: Job, record: Source, settings: SourceSettings) -> np.ndarray | None:
+def _supplied_damage(outcome: Outcome, record: Source, settings: SourceSettings) -> np.ndarray | None:
     """What the photograph's mask marks, and what is transparent in the photograph."""
+    job = outcome.job
     no_data = read_no_data(job.path, settings.max_pixels)
     record.has_no_data = no_data is not None
     if job.damage is None:
         return no_data
-    marked, _ = read_mask(job.damage, settings.invert, settings.max_pixels)
-    require_size(job.damage, marked, record.shape)
+    marked, outcome.readings["damage mask"] = job.damage.read_for(job.path, settings.max_pixels)
     return marked if no_data is None else marked | no_data
 
 
-def _update_damage(job: Job, record: Source, out: Path, settings: SourceSettings) -> np.ndarray | None:
+def _update_damage(outcome: Outcome, record: Source, out: Path, settings: SourceSettings) -> np.ndarray | None:
     """The source's damage. If it is not what the drawing and the sketch were made around, those no longer hold."""
+    job = outcome.job
     path = layer_path(out, "damage", job.name)
     if is_edited(path):
         damage = read_damage(path, record.shape)
-    elif (damage := _supplied_damage(job, record, settings)) is not None:
+    elif (damage := _supplied_damage(outcome, record, settings)) is not None:
         write_damage(path, damage)
     else:
         path.unlink(missing_ok=True)
@@ -125,24 +131,19 @@ def _write_sketch(picture: _Picture, record: Source, out: Path, settings: Source
     record.sketched_with = list(settings.canny)
 
 
-def _read_drawing_for(image: np.ndarray, path: Path, settings: SourceSettings) -> np.ndarray:
-    lines = read_drawing(path, settings.max_pixels)
-    require_size(path, lines, image.shape)
-    return lines
-
-
-def _update_drawing(picture: _Picture, record: Source, out: Path, settings: SourceSettings) -> bool:
+def _update_drawing(outcome: Outcome, record: Source, out: Path, settings: SourceSettings) -> bool:
     """Check an edited drawing, or copy a supplied one. Returns whether one has yet to be extracted."""
-    job = picture.job
+    job = outcome.job
     target = layer_path(out, "lines", job.name)
     record.edited = is_edited(target)
     is_current = record.drawn_with == job.drawn_with and target.exists()
     record.drawn_with = job.drawn_with
     if record.edited:
-        _read_drawing_for(picture.image, target, settings)
+        require_size(target, read_drawing(target, settings.max_pixels), record.shape)
         return False
     if job.drawing and not is_current:
-        write_drawing(target, _read_drawing_for(picture.image, job.drawing, settings))
+        lines, outcome.readings["drawing"] = read_drawing_for(job.drawing, record.shape, settings.max_pixels)
+        write_drawing(target, lines)
         return False
     return not is_current
 
@@ -169,21 +170,21 @@ def _cause(error: PictureError, job: Job, out: Path) -> str:
 
 
 def _build_batch(batch: list[Job], out: Path, settings: SourceSettings, tile_jobs: int | None) -> list[Outcome]:
-    outcomes: list[Outcome] = []
+    outcomes = [Outcome(job) for job in batch]
     to_extract = []
-    for job in batch:
+    for outcome in outcomes:
+        job = outcome.job
         try:
             image, record = _read(job, settings)
-            picture = _Picture(job, image, _update_damage(job, record, out, settings))
-            needs_extracting = _update_drawing(picture, record, out, settings)
-            _write_sketch(picture, record, out, settings)
+            picture = _Picture(job, image, _update_damage(outcome, record, out, settings))
+            if _update_drawing(outcome, record, out, settings):
+                to_extract.append(picture)
         except PictureError as error:
-            outcomes.append((job, _cause(error, job, out)))
+            outcome.failure = _cause(error, job, out)
             continue
+        _write_sketch(picture, record, out, settings)
         _write_copy(job, image, record, out)
-        if needs_extracting:
-            to_extract.append(picture)
-        outcomes.append((job, record))
+        outcome.record = record
     if to_extract:
         _extract(to_extract, out, settings, tile_jobs)
     return outcomes

@@ -4,7 +4,7 @@ from collections import Counter
 
 from muraldata.base.messages import count, log, some_of
 from muraldata.base.seeds import key_of
-from muraldata.dataset.settings import DEFAULT_SIZE, BuildSettings
+from muraldata.dataset.settings import DEFAULT_SIZE, BuildSettings, ImportSettings
 from muraldata.dataset.sources.duplicates import update_groups
 from muraldata.dataset.sources.history import earlier_split, inherit_splits_by_overlap
 from muraldata.dataset.sources.split_file import OwnSplit
@@ -170,6 +170,34 @@ def _earlier_splits(manifest: Manifest, settings: BuildSettings, own: OwnSplit |
     return {name: split for name, source in manifest.sources.items() if (split := earlier_split(manifest, source))}
 
 
+def split_as_published(manifest: Manifest, published: dict[str, str], settings: ImportSettings) -> None:
+    """Give each source its publisher's split, even where that parts a group.
+
+    Training needs validation, so a set that has none gets it from paintings that are in training alone.
+    """
+    update_groups(manifest, "content", settings.jobs)
+    splits = dict(published)
+    if "train" in splits.values() and "val" not in splits.values():
+        earlier = {
+            name: split for name, source in manifest.sources.items() if (split := earlier_split(manifest, source))
+        }
+        groups = [group for group in manifest.groups() if all(published[name] == "train" for name in group)]
+        placed = _with_validation([(group, "train") for group in groups], manifest, earlier, settings.seed)
+        taken = [name for group, split in placed if split == "val" for name in group]
+        splits |= dict.fromkeys(taken, "val")
+        if taken:
+            log.info("The set has no validation split, so %s from training serve as one.", count(len(taken), "picture"))
+    for name, split in splits.items():
+        _assign(manifest, name, split)
+    manifest.settings["split"] = {"seed": settings.seed, "group_by": "publisher"}
+
+
+def _assign(manifest: Manifest, name: str, split: str) -> None:
+    source = manifest.sources[name]
+    source.split = split
+    manifest.past_splits |= dict.fromkeys(source.hashes, split)
+
+
 def split_sources(manifest: Manifest, settings: BuildSettings, own: OwnSplit | None) -> None:
     """Set each source's group and split. A picture keeps its split, unless the user changes how they are split."""
     update_groups(manifest, settings.group_by, settings.jobs)
@@ -182,9 +210,7 @@ def split_sources(manifest: Manifest, settings: BuildSettings, own: OwnSplit | N
         manifest.keys["split_file"] = own.key
     for group, split in placed:
         for name in group:
-            source = manifest.sources[name]
-            source.split = split
-            manifest.past_splits |= dict.fromkeys(source.hashes, split)
+            _assign(manifest, name, split)
     manifest.settings["split"] = {"seed": settings.seed, "group_by": settings.group_by}
     if settings.shares:
         manifest.settings["split"]["shares"] = settings.shares

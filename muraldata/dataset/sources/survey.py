@@ -2,13 +2,13 @@
 
 import functools
 import os
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import sha256_of, stamp_of
-from muraldata.base.seeds import key_of
-from muraldata.dataset.settings import BuildSettings, SourceSettings
+from muraldata.dataset.settings import SourceSettings
 from muraldata.dataset.sources.fingerprints import fingerprint_path, is_whole_fingerprint, small_grey
 from muraldata.dataset.sources.history import KnownPictures
 from muraldata.dataset.sources.layers import Job
@@ -17,16 +17,17 @@ from muraldata.dataset.storage.damage import damage_hash
 from muraldata.dataset.storage.identity import hash_pixels
 from muraldata.dataset.storage.manifest import LAYERS, Manifest, Source, is_dataset, layer_path
 from muraldata.imaging.files import NO_PIXEL_LIMIT, NotAPicture, PictureError, opened, read_image, read_no_data
-from muraldata.imaging.folders import Partners, list_files, looks_like_picture
+from muraldata.imaging.folders import FORMATS, looks_like_picture
+from muraldata.masks.files import MaskFile
 
-ADD_PICTURES = "Put JPEG, PNG, TIFF or WebP files in it."
+ADD_PICTURES = f"Put {FORMATS} files in it."
 
 
-def check_folders(raw: Path, out: Path) -> None:
+def check_folders(raw: Path, out: Path, also_owned: Iterable[str] = ()) -> None:
     """Refuse to write where that would replace the photographs, or anyone else's files."""
     if not raw.is_dir():
         raise MuralError(f"{raw} is not a folder. Give the folder that holds the pictures.")
-    owned = [out.resolve() / name for name in (*LAYERS, "damage", "shards")]
+    owned = [out.resolve() / name for name in (*LAYERS, "damage", "shards", *also_owned)]
     if raw.resolve() == out.resolve() or any(raw.resolve().is_relative_to(folder) for folder in owned):
         raise MuralError(f"Writing to {out} would change the photographs in {raw}. Choose another output folder.")
     if is_dataset(out):
@@ -38,28 +39,21 @@ def check_folders(raw: Path, out: Path) -> None:
             )
 
 
-def list_raw_files(raw: Path, out: Path, settings: BuildSettings) -> list[str]:
-    """The files below `raw`, without those of any dataset or of the supplied drawings and masks."""
-    others = {Path(folder).resolve() for folder in (out, settings.lines, settings.damage) if folder}
-    files = list_files(raw, lambda folder: folder in others or is_dataset(folder))
-    if not files:
-        raise MuralError(f"{raw} holds no pictures. {ADD_PICTURES}")
-    return files
-
-
-def survey(raw: Path, files: list[str], manifest: Manifest, max_pixels: int) -> dict[str, int]:
+def survey(
+    raw: Path, paths: Mapping[str, Path], manifest: Manifest, max_pixels: int, already_failed: Mapping[str, str]
+) -> dict[str, int]:
     """The pixel count of each usable file, from its header or the manifest. Notes the others as skipped or ignored."""
     known = {source.file: source for source in manifest.sources.values()}
-    manifest.skipped = {}
+    manifest.skipped = dict(already_failed)
     manifest.ignored = []
     pixels = {}
-    for file in files:
+    for file, path in paths.items():
         source = known.get(file)
-        if source and source.stamp == stamp_of(raw / file) and source.width * source.height <= max_pixels:
+        if source and source.stamp == stamp_of(path) and source.width * source.height <= max_pixels:
             pixels[file] = source.width * source.height
             continue
         try:
-            with opened(raw / file, max_pixels) as image:
+            with opened(path, max_pixels) as image:
                 pixels[file] = image.width * image.height
         except PictureError as error:
             if isinstance(error, NotAPicture) and not looks_like_picture(file):
@@ -72,15 +66,15 @@ def survey(raw: Path, files: list[str], manifest: Manifest, max_pixels: int) -> 
     return pixels
 
 
-def require_same_collection(raw: Path, files: list[str], manifest: Manifest) -> None:
+def require_same_collection(raw: Path, paths: Mapping[str, Path], manifest: Manifest) -> None:
     """Refuse photographs that share neither a name nor a picture with the dataset: the wrong folder, most likely."""
     sources = manifest.sources.values()
-    if not sources or not {source.file for source in sources}.isdisjoint(files):
+    if not sources or not {source.file for source in sources}.isdisjoint(paths):
         return
     known = KnownPictures(manifest.folder, [*sources, *manifest.departed])
-    for file in files:
+    for path in paths.values():
         try:
-            image = read_image(raw / file, NO_PIXEL_LIMIT)
+            image = read_image(path, NO_PIXEL_LIMIT)
         except PictureError:
             continue
         if known.matching(hash_pixels(image), image.shape[:2], functools.partial(small_grey, image)):
@@ -102,30 +96,31 @@ def _if_unchanged(source: Source | None, file: str, path: Path) -> Source | None
     return source
 
 
-def plan_jobs(raw: Path, pixels: dict[str, int], manifest: Manifest, settings: BuildSettings) -> list[Job]:
-    """A job for each usable file. One that lacks its imported drawing is noted as skipped."""
-    drawings = Partners(Path(settings.lines).resolve(), "drawing") if settings.lines else None
-    masks = Partners(Path(settings.damage).resolve(), "damage mask") if settings.damage else None
-    drawing_key = "" if drawings else settings.drawing_key()
+def plan_jobs(
+    paths: Mapping[str, Path],
+    pixels: Mapping[str, int],
+    drawings: Mapping[str, Path],
+    damage: Mapping[str, MaskFile],
+    manifest: Manifest,
+    settings: SourceSettings,
+) -> list[Job]:
+    """A job for each file in `pixels` that is not noted as skipped. All four mappings are by file."""
+    drawing_key = functools.cache(settings.drawing_key)  # not asked for if all drawings are supplied
     earlier_names = {source.file: name for name, source in manifest.sources.items()}
     jobs = []
     for file, name in name_sources(list(pixels), earlier_names).items():
-        try:
-            drawing = drawings.of(file) if drawings else None
-            damage = masks.of(file) if masks and masks.candidates(file) else None
-        except MuralError as error:
-            manifest.skipped[file] = str(error)
+        if file in manifest.skipped:
             continue
         job = Job(
             name=name,
             file=file,
-            path=raw / file,
+            path=paths[file],
             pixels=pixels[file],
-            drawing=drawing,
-            drawn_with=sha256_of(drawing) if drawing else drawing_key,
-            damage=damage,
-            damage_from=key_of(sha256_of(damage), settings.invert) if damage else "",
-            known=_if_unchanged(manifest.sources.get(name), file, raw / file),
+            drawing=drawings.get(file),
+            drawn_with=sha256_of(drawings[file]) if file in drawings else drawing_key(),
+            damage=damage.get(file),
+            damage_from=damage[file].key() if file in damage else "",
+            known=_if_unchanged(manifest.sources.get(name), file, paths[file]),
         )
         jobs.append(job)
     return sorted(jobs, key=lambda job: job.name)

@@ -1,22 +1,50 @@
 """Bringing a dataset's sources and their files up to date, for `build-lines` and `import`."""
 
 import dataclasses
+import re
 import time
+from collections import Counter
 from pathlib import Path
 
+from muraldata.base.errors import MuralError
 from muraldata.base.files import require_space
 from muraldata.base.messages import count, log, progress
 from muraldata.base.versions import library_versions
 from muraldata.dataset.settings import SourceSettings
 from muraldata.dataset.sources import edits, history, survey
 from muraldata.dataset.sources.layers import Job, build_layers
-from muraldata.dataset.storage.manifest import EDITABLE_LAYERS, Manifest
+from muraldata.dataset.storage.manifest import EDITABLE_LAYERS, FILE_NAME, Manifest, is_dataset
+from muraldata.dataset.storage.recovery import load_or_restore
 from muraldata.lines.drawings import is_edited
 from muraldata.lines.settings import LineSettings
 
 SAVE_EVERY_S = 5
 BYTES_PER_PIXEL = 3  # of a source's files, at most
 FINGERPRINT_BYTES = 200_000
+MOST_READINGS_SHOWN = 4
+
+
+def open_for_building(out: Path, command: str) -> Manifest:
+    """The manifest that `command` is to fill or to update."""
+    if not is_dataset(out) and not (out / FILE_NAME).exists():
+        return Manifest(out)
+    manifest = load_or_restore(out)
+    if manifest.builder != command:
+        if manifest.sources or manifest.departed:
+            raise MuralError(f"{out} was made by {manifest.builder}. Give {command} another output folder.")
+        manifest.options.pop(manifest.builder, None)
+    return manifest
+
+
+def mention_readings(readings: Counter[tuple[str, str]]) -> None:
+    """Say how the supplied files were understood. `readings` counts each kind of file with each phrase."""
+    merged = Counter[tuple[str, str]]()
+    for (what, how), number in readings.items():
+        if len(readings) > MOST_READINGS_SHOWN:
+            how = re.sub(r"scaled from \d+ x \d+ px", "scaled to their pictures", how)
+        merged[what, how] += number
+    for (what, how), number in merged.items():
+        log.info("Read %s as: %s.", count(number, what), how)
 
 
 def _process(jobs: list[Job], manifest: Manifest, settings: SourceSettings) -> None:
@@ -28,20 +56,23 @@ def _process(jobs: list[Job], manifest: Manifest, settings: SourceSettings) -> N
     manifest.versions["build"] = library_versions("torch", "pyvips-binary")
     manifest.save()
     saved_at = time.monotonic()
+    readings = Counter[tuple[str, str]]()
     try:
-        for job, outcome in progress(build_layers(jobs, manifest.folder, settings), "Drawing", len(jobs)):
-            if isinstance(outcome, str):
-                manifest.skipped[job.file] = outcome
+        for outcome in progress(build_layers(jobs, manifest.folder, settings), "Drawing", len(jobs)):
+            if outcome.record is None:
+                manifest.skipped[outcome.job.file] = outcome.failure
             else:
-                manifest.sources[job.name] = outcome
+                manifest.sources[outcome.job.name] = outcome.record
+                readings.update((what, how) for what, how in outcome.readings.items() if how)
             if time.monotonic() - saved_at > SAVE_EVERY_S:
                 manifest.save()
                 saved_at = time.monotonic()
     finally:
         manifest.save()
+    mention_readings(readings)
 
 
-def _retire_failed(manifest: Manifest, files_present: set[str]) -> None:
+def retire_failed(manifest: Manifest, files_present: set[str]) -> None:
     failed = [name for name, source in manifest.sources.items() if source.file in manifest.skipped]
     history.retire(manifest, failed, keep_copies_of=files_present)
 
@@ -77,10 +108,10 @@ def update_sources(jobs: list[Job], manifest: Manifest, settings: SourceSettings
     set_aside = {layer: edits.make_room(manifest, layer, stale) for layer in EDITABLE_LAYERS}
     if stale:
         _process(stale, manifest, settings)
-    _retire_failed(manifest, files_present)
+    retire_failed(manifest, files_present)
     history.recognise_arrivals(manifest)
     _return_edits(jobs, manifest, settings)
-    _retire_failed(manifest, files_present)
+    retire_failed(manifest, files_present)
 
     still_departed = {source.sha256 for source in manifest.departed}
     for source in departing.values():

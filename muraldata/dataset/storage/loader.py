@@ -10,7 +10,8 @@ from torch.utils.data import Dataset
 from muraldata.base.files import PathLike
 from muraldata.base.settings import DEFAULT_DATASET
 from muraldata.dataset.storage.manifest import Manifest
-from muraldata.dataset.storage.pairs import Pair, Pairs, pair_name
+from muraldata.dataset.storage.pairs import Pair, pair_name
+from muraldata.dataset.storage.whole_pairs import open_pairs
 
 _NO_EPOCH = -1
 _TWO_TONE_LAYERS = ("lines", "sketch", "mask", "valid")
@@ -34,7 +35,7 @@ class ShardDataset(Dataset[dict[str, Any]]):
     Call `set_epoch` to choose those masks yourself, as when resuming or training on several machines.
 
     Args:
-        dataset: A folder with samples, from `augment`.
+        dataset: A folder with samples, from `augment` or `import_dataset`. The latter's held-out pictures are whole.
         split: "train", "val" or "test".
         buckets: The hole shares to take masks from, such as ["10-20", "20-30"]. Default: all six.
     """
@@ -42,7 +43,7 @@ class ShardDataset(Dataset[dict[str, Any]]):
     def __init__(
         self, dataset: PathLike = DEFAULT_DATASET, split: str = "train", buckets: Iterable[str] | None = None
     ) -> None:
-        self.pairs = Pairs(Manifest.load(dataset), split, buckets)
+        self.pairs = open_pairs(Manifest.load(dataset), split, buckets)
         # In shared memory, so that the workers of every epoch see them.
         self._times_read = torch.zeros(len(self.pairs), dtype=torch.int32).share_memory_()
         self._epoch = torch.tensor(_NO_EPOCH).share_memory_()

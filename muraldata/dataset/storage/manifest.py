@@ -27,6 +27,7 @@ LAYERS = ("images", "lines", "sketches")  # every source has these
 EDITABLE_LAYERS = {"lines": "drawing", "damage": "damage mask"}
 IDENTITY_DIGITS = 12
 _NOT_STORED = {"stored": False}
+_IF_SET = {"stored": "if set"}  # most sources leave such a field at its default
 
 
 class DamagedManifest(MuralError):
@@ -52,11 +53,15 @@ class Source:
     lines_sha256: str = ""  # as `augment` last saw the drawing
     lines_stamp: list[int] | None = None
     damage_from: str | None = None  # stands for the supplied mask; "" if it has none, and None if that is not known yet
-    has_no_data: bool = False  # part of the photograph is transparent
-    damage_sha256: str = ""  # of its damage mask, as a command last saw it
-    damage_stamp: list[int] | None = None
-    damage_share: float = 0.0
-    drawn_around: str = ""  # the `damage_sha256` that the drawing and the sketch were made with
+    has_no_data: bool = field(default=False, metadata=_IF_SET)  # part of the photograph is transparent
+    damage_sha256: str = field(default="", metadata=_IF_SET)  # of its damage mask, as a command last saw it
+    damage_stamp: list[int] | None = field(default=None, metadata=_IF_SET)
+    damage_share: float = field(default=0.0, metadata=_IF_SET)
+    drawn_around: str = field(default="", metadata=_IF_SET)  # the `damage_sha256` that its lines were drawn with
+    mask_from: str = field(default="", metadata=_IF_SET)  # stands for the mask of a whole held-out picture
+    mask_sha256: str = field(default="", metadata=_IF_SET)
+    hole_share: float = field(default=0.0, metadata=_IF_SET)  # of that mask, among the valid pixels
+    origin: str = field(default="", metadata=_IF_SET)  # the photograph that an imported picture shows, if another
     group: str = ""
     split: str = ""  # empty until build-lines has finished
     unhashed_copy: Path | None = field(default=None, metadata=_NOT_STORED)  # where to get a missing `pixels_sha256`
@@ -182,6 +187,24 @@ class Manifest:
         """The command that makes this dataset's sources."""
         return "import" if self.is_imported else "build-lines"
 
+    @property
+    def splits(self) -> list[str]:
+        """Those that the dataset is meant to have. A published set may lack any."""
+        return [split for split in SPLITS if not self.is_imported or self.names_in(split)]
+
+    @property
+    def whole_splits(self) -> list[str]:
+        """Those whose pictures are scored whole, with masks of their own, and which `augment` does not cut."""
+        return [split for split in self.splits if self.is_imported and split != "train"]
+
+    def drop_own_mask(self, name: str) -> None:
+        source = self.sources[name]
+        if source.mask_sha256:
+            self.path("masks", name).unlink(missing_ok=True)
+        source.mask_from = ""
+        source.mask_sha256 = ""
+        source.hole_share = 0.0
+
     def shard_path(self, shard: Shard) -> Path:
         return self.folder / "shards" / shard.file
 
@@ -198,7 +221,8 @@ class Manifest:
         return sorted(name for name, source in self.sources.items() if source.split == split)
 
     def sample_counts(self) -> dict[str, int]:
-        return {split: sum(shard.count for shard in self.shards if shard.part == split) for split in SPLITS}
+        cut = {split: sum(shard.count for shard in self.shards if shard.part == split) for split in SPLITS}
+        return cut | {split: len(self.names_in(split)) for split in self.whole_splits}
 
     def groups(self) -> list[list[str]]:
         """The names in each group: a distinct painting, or with `--group-by folder` a folder of them."""
@@ -237,7 +261,12 @@ class Manifest:
 
 
 def _stored_fields(record: Manifest | Source | Shard) -> dict[str, Any]:
-    return {entry.name: getattr(record, entry.name) for entry in fields(record) if entry.metadata.get("stored", True)}
+    stored = {}
+    for entry in fields(record):
+        value = getattr(record, entry.name)
+        if not entry.metadata or (entry.metadata["stored"] and value != entry.default):
+            stored[entry.name] = value
+    return stored
 
 
 def _unreadable(folder: Path) -> MuralError:
@@ -245,7 +274,10 @@ def _unreadable(folder: Path) -> MuralError:
     build = f"muraldata build-lines RAW {shlex.quote(str(folder))}"
     if is_dataset(folder):
         state = "empty or damaged" if path.exists() else "missing"
-        return DamagedManifest(f"{path} is {state}. To restore it, with the splits and edited drawings, run: {build}")
+        return DamagedManifest(
+            f"{path} is {state}. To restore it, with the splits and edited drawings, run: {build} "
+            "(or the import command that made it)"
+        )
     if path.exists():
         return MuralError(f"{path} is empty, or was not written by muraldata. Delete it, or choose another folder.")
     return MuralError(f"{folder} is not a dataset yet. Run: {build}")

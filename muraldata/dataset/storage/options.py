@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from muraldata.base.errors import MuralError
 from muraldata.base.messages import log
-from muraldata.base.settings import Settings, flag_of
+from muraldata.base.settings import Settings, flag_of, is_repeatable
 from muraldata.dataset.storage.manifest import Manifest
 from muraldata.dataset.storage.migrations import NAMED_WEIGHTS
 
@@ -25,6 +25,8 @@ def _is_path(name: str, value: Any) -> bool:
 
 
 def _as_typed(field: dataclasses.Field[Any], value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return " ".join(_as_typed(field, one) for one in value)
     if isinstance(value, bool):
         return f"--{flag_of(field)}" if value else f"--no-{flag_of(field)}"
     return f"--{flag_of(field)} {shlex.quote(str(value))}"
@@ -32,7 +34,7 @@ def _as_typed(field: dataclasses.Field[Any], value: Any) -> str:
 
 def _kept_value(manifest: Manifest, command: str, field: dataclasses.Field[Any], stored: Any) -> Any:
     if not _is_path(field.name, stored):
-        return stored
+        return tuple(stored) if is_repeatable(field) else stored
     if path := manifest.locate(field.name):
         return str(path)
     raise MuralError(
@@ -54,6 +56,12 @@ def _value_to_store(manifest: Manifest, name: str, value: Any) -> Any:
     return path.name
 
 
+def _takes_back(field: dataclasses.Field[Any], value: Any) -> bool:
+    if is_repeatable(field):
+        return all(one in TAKE_BACK for one in value)
+    return field.default is None and value in TAKE_BACK
+
+
 def recall(
     manifest: Manifest, command: str, settings_class: type[SettingsType], given: Mapping[str, Any]
 ) -> SettingsType:
@@ -70,8 +78,7 @@ def recall(
     }
     values = dict(kept)
     for name, value in given.items():
-        taken_back = fields[name].default is None and value in TAKE_BACK
-        values[name] = None if taken_back else value
+        values[name] = fields[name].default if _takes_back(fields[name], value) else value
     settings = settings_class.parse(values)
 
     if shown := [_as_typed(fields[name], value) for name, value in kept.items() if value != fields[name].default]:

@@ -4,7 +4,7 @@ import bisect
 import functools
 import hashlib
 import itertools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -27,6 +27,7 @@ _FLIP_CODES = (None, -1, 0, 1)  # for cv2.flip: none, both axes, upside down, le
 class Pair(Sample):
     mask: np.ndarray  # (S, S) bool: the holes to fill and to score, which never lie on damage
     bucket: str
+    own_name: str = ""  # the publisher's, in an imported set
 
     @property
     def unknown(self) -> np.ndarray:
@@ -38,7 +39,10 @@ def pair_name(pair: Pair, with_bucket: bool = True) -> str:
     """A file name that changes with the pair's picture and mask, so that a result fits no other pair.
 
     It is plain ASCII, because .flist files are split at spaces. An export's index.jsonl gives the source's own name.
+    A published pair keeps its name, since other tools' results for it will have that.
     """
+    if pair.own_name:
+        return pair.own_name
     content = hashlib.sha256(np.ascontiguousarray(pair.image).data)
     content.update(np.packbits(pair.unknown).data)
     name = f"{key_of(pair.source, content.hexdigest())}_{pair.variant:05d}"
@@ -58,14 +62,14 @@ def _distance_to_bucket(mask: np.ndarray, valid: np.ndarray, bucket: str) -> flo
     return max(low - hole_share, hole_share - high, 0)
 
 
-def _chosen_buckets(buckets: Iterable[str] | None) -> list[str]:
+def chosen_buckets(buckets: Iterable[str] | None, known: Collection[str] = BUCKETS) -> list[str]:
     if buckets is None:
-        return list(BUCKETS)
+        return list(known)
     wanted = [buckets] if isinstance(buckets, str) else list(buckets)
-    reject_unknown(wanted, BUCKETS, "bucket")
+    reject_unknown(wanted, known, "bucket")
     if not wanted:
         raise SettingError("Name at least one bucket.")
-    return [bucket for bucket in BUCKETS if bucket in wanted]
+    return [bucket for bucket in known if bucket in wanted]
 
 
 def _reoriented(mask: np.ndarray, symmetry: int) -> np.ndarray:
@@ -79,14 +83,18 @@ def _reoriented(mask: np.ndarray, symmetry: int) -> np.ndarray:
 
 
 class Pairs:
-    """Training: one pair a sample, with another mask each epoch. Held out: one fixed pair a crop and bucket."""
+    """Training: one pair a sample, with another mask each epoch. Held out: one fixed pair a crop and bucket.
+
+    `open_pairs` gives this class or `WholePairs`, whichever the split needs.
+    """
 
     def __init__(self, manifest: Manifest, split: str, buckets: Iterable[str] | None = None) -> None:
         reject_unknown([split], SPLITS, "split")
-        self.buckets = _chosen_buckets(buckets)
+        self.buckets = chosen_buckets(buckets)
         manifest.require_shards()
         self.manifest = manifest
         self.split = split
+        self.masks_per_picture = 1 if split == "train" else len(self.buckets)
         self.size: int = manifest.settings["augment"]["size"]
         self._shards = [shard for shard in manifest.shards if shard.part == split]
         self._starts = [0, *itertools.accumulate(shard.count for shard in self._shards)]
@@ -97,7 +105,11 @@ class Pairs:
         }
 
     def __len__(self) -> int:
-        return self._starts[-1] * (1 if self.split == "train" else len(self.buckets))
+        return self._starts[-1] * self.masks_per_picture
+
+    @property
+    def pixel_count(self) -> int:
+        return len(self) * self.size**2
 
     @functools.cached_property
     def key(self) -> str:

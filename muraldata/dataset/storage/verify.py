@@ -63,6 +63,9 @@ def _damaged_files(manifest: Manifest, jobs: int | None) -> dict[Path, str]:
             path = manifest.path(layer, name)
             checks[path] = functools.partial(_check_hash, path, sha256)
         checks[manifest.path("lines", name)] = functools.partial(_check_drawing, manifest, name)
+        if source.mask_sha256:
+            path = manifest.path("masks", name)
+            checks[path] = functools.partial(_check_hash, path, source.mask_sha256)
         if source.damage_sha256 or manifest.path("damage", name).exists():
             checks[manifest.path("damage", name)] = functools.partial(_check_damage_mask, manifest, name)
     causes = progress(parallel_map(operator.call, list(checks.values()), jobs, threads=True), "Checking", len(checks))
