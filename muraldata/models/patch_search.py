@@ -4,6 +4,7 @@ This is PatchMatch (Barnes et al. 2009) on a grid of cells, with all cells updat
 for copying side by side, and a source costs more each time that it is used, so that none is stamped over a whole hole.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import cv2
@@ -29,7 +30,7 @@ class Search:
     reuse_cost: float  # relative, for each other cell that copies the same place
 
 
-def _sampled(layer: np.ndarray, places: np.ndarray, border: int) -> np.ndarray:
+def copy_from(layer: np.ndarray, places: np.ndarray, border: int = cv2.BORDER_REFLECT) -> np.ndarray:
     """The nearest pixel of `layer` to each of the `places` (H, W, 2), which are x and y."""
     return cv2.remap(layer, places, None, cv2.INTER_NEAREST, borderMode=border)  # type: ignore[call-overload]
 
@@ -44,22 +45,23 @@ class Offsets:
     def enlarged(self, factor: int) -> "Offsets":
         return Offsets(self.cells * factor, self.cell_px * factor)
 
-    def copy(self, layer: np.ndarray, shift: np.ndarray) -> np.ndarray:
-        """`layer` (H, W, C) at each pixel's source. `shift` (x and y, for all or for each) moves cell borders."""
-        height, width = layer.shape[:2]
-        pixels = np.dstack(np.meshgrid(np.arange(width, dtype=np.float32), np.arange(height, dtype=np.float32)))
-        cells = (pixels + shift + 0.5) / self.cell_px - 0.5
-        offsets = _sampled(self.cells, cells, cv2.BORDER_REPLICATE)
-        return _sampled(layer, pixels + offsets, cv2.BORDER_REFLECT)
+    def sources(self, shape: tuple[int, ...], shift: np.ndarray) -> np.ndarray:
+        """(H, W, 2): the x and y of each pixel's source. `shift` (for all pixels or for each) moves cell borders."""
+        pixels = cv2.merge(np.meshgrid(np.arange(shape[1], dtype=np.float32), np.arange(shape[0], dtype=np.float32)))
+        cells = (pixels + (shift + 0.5)) / self.cell_px - 0.5
+        return pixels + copy_from(self.cells, cells, cv2.BORDER_REPLICATE)
 
     def copy_blended(self, layer: np.ndarray) -> np.ndarray:
-        """The mean of four overlapping copies, which keeps what they agree on."""
+        """The mean of four overlapping copies of `layer` (H, W, C), which keeps what they agree on."""
         reach = self.cell_px / 3
-        shifts = np.array([(-reach, -reach), (-reach, reach), (reach, -reach), (reach, reach)], np.float32)
-        return np.mean([self.copy(layer, shift) for shift in shifts], axis=0)
+        total = np.zeros_like(layer)
+        for right, down in itertools.product((-reach, reach), repeat=2):
+            shift = np.tile(np.array([right, down], np.float32), (layer.shape[1], 1))  # a whole row broadcasts faster
+            total += copy_from(layer, self.sources(layer.shape, shift))
+        return total / 4
 
     def ragged_borders(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-        """A `shift` for `copy` that hides the grid. Unlike blending, it leaves the texture its full contrast."""
+        """A `shift` for `sources` that hides the grid. Unlike blending, it leaves the texture its full contrast."""
         pitch, reach = self.cell_px // 2, 5 / 12 * self.cell_px
         knots = rng.uniform(-reach, reach, (shape[0] // pitch + 1, shape[1] // pitch + 1, 2))
         return cv2.resize(knots.astype(np.float32), (shape[1], shape[0]))

@@ -1,7 +1,7 @@
 """The wall's own texture for a smooth fill: patch searches offer it, and a small network decides how much to add.
 
-That network has no strides and adds only multiples of what the wall holds. So it cannot paint a lattice, and a flat
-wall stays flat.
+That network only scales what the wall offers, by gains that vary slowly, and sharpens what the fill already holds.
+So it cannot paint a lattice of its own, and a flat wall stays flat.
 """
 
 import cv2
@@ -12,25 +12,27 @@ from torch.nn import functional as F
 
 from muraldata.base.seeds import rng_for
 from muraldata.models.inpainter import cat_channels
-from muraldata.models.patch_search import Search, find_offsets
+from muraldata.models.patch_search import Search, copy_from, find_offsets
 
-FINE_SIGMA_PX, MIDDLE_SIGMA_PX = 1.5, 5.0  # the two bands of detail end here
+FINE_SIGMA_PX, MIDDLE_SIGMA_PX, BROAD_SIGMA_PX = 1.5, 4.0, 10.0  # the three bands of detail end here
 # One search looks for the same edges and strokes, the other for the same colour and roughness.
 PATTERN_SEARCH = Search(cell_px=6, tap_px=3, coherence=0.8, reuse_cost=0.15)
-GRAIN_SEARCH = Search(cell_px=12, tap_px=5, coherence=0.75, reuse_cost=0.4)
+GRAIN_SEARCH = Search(cell_px=16, tap_px=6, coherence=0.75, reuse_cost=0.4)
 # What each compares, beside a weight of 1 for the pattern.
 PATTERN_COLOUR_WEIGHT, PATTERN_LINE_WEIGHT = 0.25, 0.15
-GRAIN_COLOUR_WEIGHT, GRAIN_ROUGHNESS_WEIGHT = 0.5, 0.35
-ROUGHNESS_CELL_PX = 4
+GRAIN_COLOUR_WEIGHT, GRAIN_ROUGHNESS_WEIGHT = 0.5, 0.5
+CELL_PX = 4  # roughness and gains are computed at this pitch
 ROUGHNESS_SIGMAS = ((1.5, 1.0), (6.0, 1e-2))  # in cells, each with its weight: the nearest intact paint counts most
 WHOLE_WINDOW_WEIGHT = 1e-4
-SEAM_SIGMA_PX = 1.2
-TYPICAL_GAIN, LEAST_TYPICAL = 1.2, 1e-3
+LEAST_ROUGHNESS = 5e-4
+LIMITS = (4.0, 3.0, 2.0)  # each copied band saturates at this multiple of its roughness, so strokes leave no ghosts
+SEAM_SIGMAS_PX = (1.0, 3.0)  # smooth the cells' borders in the middle and the broad band
 
-# The share of each layer of `wall_layers` that an untrained network adds.
-START_GAINS = (0.0, 0.0, 0.0, 0.2, 0.6, 0.2)
-LAYER_GAIN, LINE_GAIN, RESIDUAL_GAIN = 12.0, 3.0, 2.0  # bring inputs and output to about unit range
-DEPTH_PX = 9
+# The share of each copied layer of `wall_layers` that an untrained network adds.
+START_GAINS = (0.1, 0.1, 0.8, 0.6, 0.4)
+LAYER_GAIN, LINE_GAIN = 12.0, 3.0  # bring the inputs to about unit range
+RESIDUAL_GAIN = 3.0
+NEIGHBOURHOOD_PX = 7
 DILATIONS = (2, 4, 1)
 
 
@@ -38,15 +40,28 @@ def _blur(layer: np.ndarray, sigma_px: float) -> np.ndarray:
     return cv2.GaussianBlur(layer, (0, 0), sigma_px)
 
 
-def _roughness(fine: np.ndarray, hole: np.ndarray) -> np.ndarray:
-    """(H, W): the mean strength of the fine detail, carried into the holes from the intact paint."""
+def _cells(layer: np.ndarray) -> np.ndarray:
+    return cv2.resize(layer, None, fx=1 / CELL_PX, fy=1 / CELL_PX, interpolation=cv2.INTER_AREA)
+
+
+def _roughness(bands: list[np.ndarray], hole: np.ndarray) -> np.ndarray:
+    """(H, W, 3): each band's usual strength, carried into the holes from the intact paint.
+
+    It is a geometric mean, which a few strong edges hardly raise.
+    """
     known = (~hole).astype(np.float32)
-    weighted = np.dstack([np.abs(fine).mean(axis=2) * known, known])
-    cells = cv2.resize(weighted, None, fx=1 / ROUGHNESS_CELL_PX, fy=1 / ROUGHNESS_CELL_PX, interpolation=cv2.INTER_AREA)
+    strengths = [np.log(cv2.transform(np.abs(band), np.full((1, 3), 1 / 3)) + LEAST_ROUGHNESS) for band in bands]
+    cells = _cells(cv2.merge([*(strength * known for strength in strengths), known]))
     spread = WHOLE_WINDOW_WEIGHT * cells.mean(axis=(0, 1))
     for sigma, weight in ROUGHNESS_SIGMAS:
         spread = spread + weight * _blur(cells, sigma)
-    return cv2.resize(spread[..., 0] / (spread[..., 1] + 1e-9), hole.shape[::-1])
+    return cv2.resize(np.exp(spread[..., :3] / (spread[..., 3:] + 1e-9)), hole.shape[::-1])
+
+
+def _saturated(band: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """Each pixel of (H, W, 3) keeps its hue, and its strength stays below `limit` (H, W)."""
+    relative_square = cv2.transform(band * band, np.full((1, 3), 1 / 3)) / (limit * limit)
+    return band / np.sqrt(1 + relative_square)[..., None]
 
 
 def wall_layers(picture: np.ndarray, hole: np.ndarray, lines: np.ndarray) -> np.ndarray:
@@ -58,32 +73,31 @@ def wall_layers(picture: np.ndarray, hole: np.ndarray, lines: np.ndarray) -> np.
         lines: (H, W) float32.
 
     Returns:
-        (H, W, 19). Six RGB layers: the fill's own fine and middle bands; both bands of the places with its pattern;
-        and from the places with its roughness the fine band, that band without its strokes, and the middle band.
-        Last comes the typical strength of the fine band.
+        (H, W, 24), eight layers of three channels. First the fill's own fine and middle bands. Then five copied
+        layers: those two bands of the places with its pattern; and of the places with its roughness the fine band,
+        and all three bands without their strokes. Last comes the roughness of the three bands.
     """
     rng = rng_for("texture")
     soft = _blur(picture, FINE_SIGMA_PX)
     colour = _blur(soft, MIDDLE_SIGMA_PX)
-    fine = picture - soft
-    middle = soft - colour
+    wash = cv2.resize(_blur(_cells(colour), BROAD_SIGMA_PX / CELL_PX), hole.shape[::-1])
+    fine, middle, _ = bands = [picture - soft, soft - colour, colour - wash]
 
     guide = np.dstack([middle + PATTERN_COLOUR_WEIGHT * colour, PATTERN_LINE_WEIGHT * _blur(lines, FINE_SIGMA_PX)])
     pattern = find_offsets(guide, hole, PATTERN_SEARCH, rng).copy_blended(fine + middle)
 
-    roughness = _roughness(fine, hole)
-    guide = np.dstack([GRAIN_COLOUR_WEIGHT * colour, GRAIN_ROUGHNESS_WEIGHT * np.sqrt(roughness)])
+    roughness = _roughness(bands, hole)
+    guide = np.dstack([GRAIN_COLOUR_WEIGHT * colour, GRAIN_ROUGHNESS_WEIGHT * np.sqrt(roughness[..., 0])])
     offsets = find_offsets(guide, hole, GRAIN_SEARCH, rng)
-    borders = offsets.ragged_borders(hole.shape, rng)
-    marks = offsets.copy(fine, borders)
-    mottling = _blur(offsets.copy(middle, borders), SEAM_SIGMA_PX)
-    typical = TYPICAL_GAIN * roughness[..., None] + LEAST_TYPICAL
-    grain = typical * np.tanh(marks / typical)
-    return np.dstack([fine, middle, pattern, marks, grain, mottling, typical])
+    sources = offsets.sources(hole.shape, offsets.ragged_borders(hole.shape, rng))
+    copies = [copy_from(band, sources) for band in bands]
+    grain, *mottling = (_saturated(copy, LIMITS[k] * roughness[..., k]) for k, copy in enumerate(copies))
+    mottling = [_blur(band, sigma_px) for band, sigma_px in zip(mottling, SEAM_SIGMAS_PX, strict=True)]
+    return np.dstack([fine, middle, pattern, copies[0], grain, *mottling, roughness])
 
 
 def _batch_of_layers(picture: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
-    """(N, 19, H, W). The search runs on the CPU, and passes no gradient."""
+    """(N, 24, H, W). The search runs on the CPU, and passes no gradient."""
     pictures = picture.detach().float().clamp(0, 1).permute(0, 2, 3, 1).contiguous().cpu().numpy()
     holes = mask[:, 0].cpu().numpy() > 0
     lines = guide[:, 0].float().contiguous().cpu().numpy()
@@ -91,29 +105,35 @@ def _batch_of_layers(picture: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
     return torch.from_numpy(np.stack(layers)).permute(0, 3, 1, 2).to(picture.device)
 
 
+def _local_mean(x: Tensor) -> Tensor:
+    return F.avg_pool2d(x, NEIGHBOURHOOD_PX, stride=1, padding=NEIGHBOURHOOD_PX // 2)
+
+
 class TextureMixer(nn.Module):
     def __init__(self, width: int, feature_channels: int) -> None:
         super().__init__()
-        self.first = nn.Conv2d(3 * len(START_GAINS) + 6, width, 3, padding=1)
+        self.first = nn.Conv2d(16, width, 3, padding=1)
         self.from_features = nn.Conv2d(feature_channels, width, 1)
         self.layers = nn.ModuleList(nn.Conv2d(width, width, 3, padding=d, dilation=d) for d in DILATIONS)
-        self.last = nn.Conv2d(width, 3 + len(START_GAINS), 3, padding=1)
-        for parameter in (self.from_features.weight, *self.last.parameters()):
+        self.residual = nn.Conv2d(width, 3, 3, padding=1)
+        self.gains = nn.Conv2d(width, len(START_GAINS), 3, padding=1)
+        for parameter in (self.from_features.weight, *self.residual.parameters(), *self.gains.parameters()):
             nn.init.zeros_(parameter)
 
     def forward(self, picture: Tensor, mask: Tensor, guide: Tensor, line_logits: Tensor, features: Tensor) -> Tensor:
         """`picture` (N, 3, H, W) has the smooth fill in its holes. `features` are the U-Net's, at half size."""
-        wall = _batch_of_layers(picture, mask, guide)
-        brightness = 2 * picture.mean(dim=1, keepdim=True) - 1
-        depth = F.avg_pool2d(mask, DEPTH_PX, stride=1, padding=DEPTH_PX // 2)
-        x = cat_channels(LAYER_GAIN * wall, 2 * mask - 1, guide, LINE_GAIN * line_logits.sigmoid(), brightness, depth)
+        fine, middle, *copied, roughness = _batch_of_layers(picture, mask, guide).split(3, dim=1)
+        pattern, marks = copied[:2]
+        seen = LAYER_GAIN * torch.cat([fine, middle, pattern, marks.mean(dim=1, keepdim=True), roughness[:, :2]], dim=1)
+        x = cat_channels(seen, 2 * mask - 1, _local_mean(mask), guide, LINE_GAIN * line_logits.sigmoid())
         x = self.first(x) + F.interpolate(self.from_features(features), scale_factor=2.0, mode="bilinear")
         for layer in self.layers:
             x = x + layer(F.relu(x))
-        residual, *gains = self.last(F.relu(x)).float().split([3] + [1] * len(START_GAINS), dim=1)
+        x = F.relu(x)  # (N, width, H, W)
 
-        *offered, typical = wall.split(3, dim=1)
-        picture = picture + RESIDUAL_GAIN * residual * typical
-        for layer_of_wall, gain, start in zip(offered, gains, START_GAINS, strict=True):
+        own_contrast = _local_mean((fine + middle).abs().mean(dim=1, keepdim=True))
+        picture = picture + RESIDUAL_GAIN * own_contrast * self.residual(x).float()
+        gains = F.interpolate(self.gains(F.avg_pool2d(x, CELL_PX)).float(), scale_factor=CELL_PX, mode="bilinear")
+        for layer_of_wall, gain, start in zip(copied, gains.split(1, dim=1), START_GAINS, strict=True):
             picture = picture + (start + gain) * layer_of_wall
         return picture

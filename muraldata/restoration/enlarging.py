@@ -7,7 +7,7 @@ import numpy as np
 
 from muraldata.base.seeds import rng_for
 from muraldata.imaging.tiles import Box, extent, grown, relative
-from muraldata.models.patch_search import Search, find_offsets
+from muraldata.models.patch_search import Search, copy_from, find_offsets
 from muraldata.restoration.blending import Mosaic
 from muraldata.restoration.levels import Level, block_means, reduced, scaled
 
@@ -90,7 +90,7 @@ def _copied_detail(canvas: np.ndarray, holes: np.ndarray, factor: int, rng: np.r
     guide = (small - (1 - COLOUR_WEIGHT) * cv2.GaussianBlur(small, (0, 0), 2 * SEARCH.tap_px)) / 255
     small_holes = block_means(holes.astype(np.float32), factor) > 0
     offsets = find_offsets(guide, small_holes, SEARCH, rng).enlarged(factor)
-    return offsets.copy(detail, offsets.ragged_borders(holes.shape, rng))
+    return copy_from(detail, offsets.sources(holes.shape, offsets.ragged_borders(holes.shape, rng)))
 
 
 def enlarge(level: Level, box: Box, coarse: Mosaic, factor: int) -> np.ndarray:

@@ -29,6 +29,7 @@ DRAFT_WEIGHT = 1.0
 LEAST_HOLE_SHARE = 0.05
 RMS_FLOOR = 1e-5  # keeps the root's gradient finite
 DETAIL_BOXES = 3  # 3 x 3 box filters in a row, which make a Gaussian of sigma 1.4
+DETAIL_OCTAVE_WEIGHTS = (1.0, 0.15, 0.1)  # from fine to broad; coarse noise costs far more PSNR than grain
 DETAIL_FLOOR = 1e-6
 VGG_CROP_PX, VGG_CROP_STRIDE_PX = 64, 16  # VGG costs ten times the model, so it sees a part of each sample
 ENOUGH_HOLE_SHARE = 0.7
@@ -61,17 +62,24 @@ def _line_loss(draft: Draft, batch: Batch) -> Tensor:
     return _mean_in_holes(missed, batch.mask).mean()
 
 
+def _box_blur(pictures: Tensor) -> Tensor:
+    blurred = F.pad(pictures, (DETAIL_BOXES,) * 4, "reflect")
+    for _ in range(DETAIL_BOXES):
+        blurred = F.avg_pool2d(blurred, 3, stride=1)
+    return blurred
+
+
 def _detail_loss(output: Tensor, batch: Batch) -> Tensor:
-    """How far the typical strength of the fine detail is from the original's, as a logarithm."""
-
-    def log_strength(picture: Tensor) -> Tensor:
-        blurred = F.pad(picture.float(), (DETAIL_BOXES,) * 4, "reflect")
-        for _ in range(DETAIL_BOXES):
-            blurred = F.avg_pool2d(blurred, 3, stride=1)
-        fine = picture - blurred
-        return _mean_in_holes((fine.float().square() + DETAIL_FLOOR).log() / 2, batch.mask)
-
-    return (log_strength(output) - log_strength(batch.image)).abs().mean()
+    """How far the usual strength of each band of detail is from the original's, as a logarithm."""
+    pictures = torch.cat([output.float(), batch.image])
+    mask = batch.mask.repeat(2, 1, 1, 1)
+    total = output.new_zeros(())
+    for weight in DETAIL_OCTAVE_WEIGHTS:
+        blurred = _box_blur(pictures)
+        ours, theirs = _mean_in_holes(((pictures - blurred).square() + DETAIL_FLOOR).log() / 2, mask).chunk(2)
+        total = total + weight * (ours - theirs).abs().mean()
+        pictures, mask = F.avg_pool2d(blurred, 2), F.avg_pool2d(mask, 2)
+    return total
 
 
 def _most_damaged_crops(pictures: Tensor, mask: Tensor) -> Tensor:
