@@ -18,6 +18,7 @@ from muraldata.lines.settings import LineSettings
 from muraldata.masks.buckets import bucket_of
 from muraldata.models import registry
 from muraldata.models.checkpoints import Checkpoint
+from muraldata.models.networks.lite import Draft
 from muraldata.models.plugins import load_plugins
 from muraldata.models.registry import model_spec
 from muraldata.training.batches import Batch, Stream
@@ -284,14 +285,16 @@ def test_a_batch_hides_the_damage(magenta):
     assert batch.hole_share == batch.holes.mean() < batch.mask.mean()
 
 
-@pytest.mark.parametrize("model", ["muralnet", "scanet"])
+@pytest.mark.parametrize("model", ["lite", "muralnet", "scanet"])
 def test_no_term_of_any_recipe_depends_on_what_is_painted_on_damage(magenta, model, monkeypatch):
     recipe = make_recipe(model_spec(model), TrainSettings(model=model, precision="fp32"), LineSettings()).eval()
     recipe.vgg = random_vgg("vgg16")
     batch = Batch.unpack(damaged_pixels(magenta), Ranks.alone(CPU))
     painted = torch.rand_like(batch.image, requires_grad=True)
-    for name in ("structure", "corrected", "coarse"):
+    for name in ("textured", "structure", "corrected", "coarse"):
         monkeypatch.setattr(recipe.model, name, lambda *layers: painted, raising=False)
+    if model == "lite":
+        monkeypatch.setattr(recipe.model, "draft", lambda *layers: Draft(painted, painted[:, :1], painted))
     if model == "scanet":
         monkeypatch.setattr(recipe.model.g2, "forward", lambda *layers: painted)
 

@@ -25,14 +25,19 @@ CELL_PX = 4  # roughness and gains are computed at this pitch
 ROUGHNESS_SIGMAS = ((1.5, 1.0), (6.0, 1e-2))  # in cells, each with its weight: the nearest intact paint counts most
 WHOLE_WINDOW_WEIGHT = 1e-4
 LEAST_ROUGHNESS = 5e-4
-LIMITS = (4.0, 3.0, 2.0)  # each copied band saturates at this multiple of its roughness, so strokes leave no ghosts
+GRAIN_LIMIT, MOTTLING_LIMIT = 4.0, 3.0  # copies saturate at this multiple of the roughness, so strokes leave no ghosts
+# Mottling is always added, since no loss on pixels rewards it and a wall looks airbrushed without. It is kept faint.
+MAX_MOTTLING = 0.025
+MOTTLING_RIM_PX = 6  # it fades in from the rim over this distance
 SEAM_SIGMAS_PX = (1.0, 3.0)  # smooth the cells' borders in the middle and the broad band
 
-# The share of each copied layer of `wall_layers` that an untrained network adds.
-START_GAINS = (0.1, 0.1, 0.8, 0.6, 0.4)
+# Of the pattern, the marks and the grain: the most that the network may add, and the logit at which it starts.
+MAX_GAINS = (1.0, 1.0, 1.2)
+START_LOGITS = (-1.0, -2.0, 0.5)
 LAYER_GAIN, LINE_GAIN = 12.0, 3.0  # bring the inputs to about unit range
 RESIDUAL_GAIN = 3.0
 NEIGHBOURHOOD_PX = 7
+INPUT_CHANNELS = 16
 DILATIONS = (2, 4, 1)
 
 
@@ -73,9 +78,11 @@ def wall_layers(picture: np.ndarray, hole: np.ndarray, lines: np.ndarray) -> np.
         lines: (H, W) float32.
 
     Returns:
-        (H, W, 24), eight layers of three channels. First the fill's own fine and middle bands. Then five copied
-        layers: those two bands of the places with its pattern; and of the places with its roughness the fine band,
-        and all three bands without their strokes. Last comes the roughness of the three bands.
+        (H, W, 21), seven layers of three channels:
+        the fill's own fine band, and its middle band;
+        the pattern, which is those two bands at the places that look the same;
+        the marks, which are the fine band at places of the same roughness, and the grain, which lacks their strokes;
+        the mottling, which is the middle and broad bands there; and the roughness of each band.
     """
     rng = rng_for("texture")
     soft = _blur(picture, FINE_SIGMA_PX)
@@ -90,14 +97,19 @@ def wall_layers(picture: np.ndarray, hole: np.ndarray, lines: np.ndarray) -> np.
     guide = np.dstack([GRAIN_COLOUR_WEIGHT * colour, GRAIN_ROUGHNESS_WEIGHT * np.sqrt(roughness[..., 0])])
     offsets = find_offsets(guide, hole, GRAIN_SEARCH, rng)
     sources = offsets.sources(hole.shape, offsets.ragged_borders(hole.shape, rng))
-    copies = [copy_from(band, sources) for band in bands]
-    grain, *mottling = (_saturated(copy, LIMITS[k] * roughness[..., k]) for k, copy in enumerate(copies))
-    mottling = [_blur(band, sigma_px) for band, sigma_px in zip(mottling, SEAM_SIGMAS_PX, strict=True)]
-    return np.dstack([fine, middle, pattern, copies[0], grain, *mottling, roughness])
+    marks = copy_from(fine, sources)
+    grain = _saturated(marks, GRAIN_LIMIT * roughness[..., 0])
+    mottling = np.zeros_like(picture)
+    for index, sigma_px in enumerate(SEAM_SIGMAS_PX, start=1):
+        limit = np.minimum(MOTTLING_LIMIT * roughness[..., index], MAX_MOTTLING)
+        mottling += _blur(_saturated(copy_from(bands[index], sources), limit), sigma_px)
+    depth_px = cv2.distanceTransform(hole.view(np.uint8), cv2.DIST_L2, 3)
+    mottling *= np.minimum(depth_px / MOTTLING_RIM_PX, 1)[..., None]
+    return np.concatenate([fine, middle, pattern, marks, grain, mottling, roughness], axis=2)
 
 
 def _batch_of_layers(picture: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
-    """(N, 24, H, W). The search runs on the CPU, and passes no gradient."""
+    """(N, 21, H, W). The search runs on the CPU, and passes no gradient."""
     pictures = picture.detach().float().clamp(0, 1).permute(0, 2, 3, 1).contiguous().cpu().numpy()
     holes = mask[:, 0].cpu().numpy() > 0
     lines = guide[:, 0].float().contiguous().cpu().numpy()
@@ -112,18 +124,18 @@ def _local_mean(x: Tensor) -> Tensor:
 class TextureMixer(nn.Module):
     def __init__(self, width: int, feature_channels: int) -> None:
         super().__init__()
-        self.first = nn.Conv2d(16, width, 3, padding=1)
+        self.first = nn.Conv2d(INPUT_CHANNELS, width, 3, padding=1)
         self.from_features = nn.Conv2d(feature_channels, width, 1)
         self.layers = nn.ModuleList(nn.Conv2d(width, width, 3, padding=d, dilation=d) for d in DILATIONS)
         self.residual = nn.Conv2d(width, 3, 3, padding=1)
-        self.gains = nn.Conv2d(width, len(START_GAINS), 3, padding=1)
+        self.gains = nn.Conv2d(width, len(MAX_GAINS), 3, padding=1)
         for parameter in (self.from_features.weight, *self.residual.parameters(), *self.gains.parameters()):
             nn.init.zeros_(parameter)
 
     def forward(self, picture: Tensor, mask: Tensor, guide: Tensor, line_logits: Tensor, features: Tensor) -> Tensor:
         """`picture` (N, 3, H, W) has the smooth fill in its holes. `features` are the U-Net's, at half size."""
-        fine, middle, *copied, roughness = _batch_of_layers(picture, mask, guide).split(3, dim=1)
-        pattern, marks = copied[:2]
+        layers = _batch_of_layers(picture, mask, guide)
+        fine, middle, pattern, marks, grain, mottling, roughness = layers.split(3, dim=1)
         seen = LAYER_GAIN * torch.cat([fine, middle, pattern, marks.mean(dim=1, keepdim=True), roughness[:, :2]], dim=1)
         x = cat_channels(seen, 2 * mask - 1, _local_mean(mask), guide, LINE_GAIN * line_logits.sigmoid())
         x = self.first(x) + F.interpolate(self.from_features(features), scale_factor=2.0, mode="bilinear")
@@ -133,7 +145,8 @@ class TextureMixer(nn.Module):
 
         own_contrast = _local_mean((fine + middle).abs().mean(dim=1, keepdim=True))
         picture = picture + RESIDUAL_GAIN * own_contrast * self.residual(x).float()
-        gains = F.interpolate(self.gains(F.avg_pool2d(x, CELL_PX)).float(), scale_factor=CELL_PX, mode="bilinear")
-        for layer_of_wall, gain, start in zip(copied, gains.split(1, dim=1), START_GAINS, strict=True):
-            picture = picture + (start + gain) * layer_of_wall
-        return picture
+        logits = self.gains(F.avg_pool2d(x, CELL_PX)).float()  # (N, 3, H/4, W/4)
+        for index, offered in enumerate((pattern, marks, grain)):
+            gain = MAX_GAINS[index] * (logits[:, index : index + 1] + START_LOGITS[index]).sigmoid()
+            picture = picture + F.interpolate(gain, scale_factor=CELL_PX, mode="bilinear") * offered
+        return picture + mottling

@@ -29,7 +29,6 @@ DRAFT_WEIGHT = 1.0
 LEAST_HOLE_SHARE = 0.05
 RMS_FLOOR = 1e-5  # keeps the root's gradient finite
 DETAIL_BOXES = 3  # 3 x 3 box filters in a row, which make a Gaussian of sigma 1.4
-DETAIL_OCTAVE_WEIGHTS = (1.0, 0.15, 0.1)  # from fine to broad; coarse noise costs far more PSNR than grain
 DETAIL_FLOOR = 1e-6
 VGG_CROP_PX, VGG_CROP_STRIDE_PX = 64, 16  # VGG costs ten times the model, so it sees a part of each sample
 ENOUGH_HOLE_SHARE = 0.7
@@ -53,33 +52,25 @@ def _mean_in_holes(values: Tensor, mask: Tensor) -> Tensor:
 def _pixel_loss(output: Tensor, batch: Batch) -> Tensor:
     """The root of the squared error follows PSNR. The absolute error keeps colours from settling on their mean."""
     error = output - batch.image
-    rms = (_mean_in_holes(error.square(), batch.mask) + RMS_FLOOR).sqrt()
-    return (rms + _mean_in_holes(error.abs(), batch.mask)).mean() / 2
+    rms = (_mean_in_holes(error.square(), batch.holes) + RMS_FLOOR).sqrt()
+    return (rms + _mean_in_holes(error.abs(), batch.holes)).mean() / 2
 
 
 def _line_loss(draft: Draft, batch: Batch) -> Tensor:
     missed = F.binary_cross_entropy_with_logits(draft.line_logits, batch.edges, reduction="none")
-    return _mean_in_holes(missed, batch.mask).mean()
-
-
-def _box_blur(pictures: Tensor) -> Tensor:
-    blurred = F.pad(pictures, (DETAIL_BOXES,) * 4, "reflect")
-    for _ in range(DETAIL_BOXES):
-        blurred = F.avg_pool2d(blurred, 3, stride=1)
-    return blurred
+    return _mean_in_holes(missed, batch.holes).mean()
 
 
 def _detail_loss(output: Tensor, batch: Batch) -> Tensor:
-    """How far the usual strength of each band of detail is from the original's, as a logarithm."""
-    pictures = torch.cat([output.float(), batch.image])
-    mask = batch.mask.repeat(2, 1, 1, 1)
-    total = output.new_zeros(())
-    for weight in DETAIL_OCTAVE_WEIGHTS:
-        blurred = _box_blur(pictures)
-        ours, theirs = _mean_in_holes(((pictures - blurred).square() + DETAIL_FLOOR).log() / 2, mask).chunk(2)
-        total = total + weight * (ours - theirs).abs().mean()
-        pictures, mask = F.avg_pool2d(blurred, 2), F.avg_pool2d(mask, 2)
-    return total
+    """How far the usual strength of the fine detail is from the original's, as a logarithm."""
+
+    def log_strength(picture: Tensor) -> Tensor:
+        blurred = F.pad(picture.float(), (DETAIL_BOXES,) * 4, "reflect")
+        for _ in range(DETAIL_BOXES):
+            blurred = F.avg_pool2d(blurred, 3, stride=1)
+        return _mean_in_holes(((picture - blurred).square() + DETAIL_FLOOR).log() / 2, batch.holes)
+
+    return (log_strength(output) - log_strength(batch.image)).abs().mean()
 
 
 def _most_damaged_crops(pictures: Tensor, mask: Tensor) -> Tensor:
@@ -131,8 +122,8 @@ class LiteRecipe(Recipe):
     def _lpips(self, output: Tensor, batch: Batch) -> Tensor:
         assert self.vgg is not None
         layers = [self.vgg.block_end(block) for block in range(1, 6)]
-        ours = self.vgg(_most_damaged_crops(output, batch.mask), layers)
-        theirs = self.vgg(_most_damaged_crops(batch.image, batch.mask), layers)
+        ours = self.vgg(_most_damaged_crops(output, batch.holes), layers)
+        theirs = self.vgg(_most_damaged_crops(batch.image, batch.holes), layers)
         distances = []
         for layer, weights in zip(layers, lpips_channel_weights(), strict=True):
             difference = F.normalize(ours[layer].float(), eps=1e-3) - F.normalize(theirs[layer].float(), eps=1e-3)
@@ -143,6 +134,7 @@ class LiteRecipe(Recipe):
         """The draft is still held to the pixels, so that the U-Net invents no pattern of its own to please VGG."""
         draft = self.model.draft(batch.image, batch.mask, batch.guide)
         output = paste(self.model.textured(draft, batch.image, batch.mask, batch.guide), batch.image, batch.mask)
+        output = batch.keep_valid(output)
         return self.weighted(
             l1=lambda: _pixel_loss(output, batch) + DRAFT_WEIGHT * _pixel_loss(draft.picture, batch),
             lines=lambda: _line_loss(draft, batch),
