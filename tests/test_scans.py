@@ -160,8 +160,10 @@ def test_a_grey_picture_that_kept_its_rgb_profile_is_read(folder):
     assert np.array_equal(read_image(path)[..., 0], PAINTING[..., 1])
 
 
-@pytest.mark.parametrize("xmp", [b'<x tiff:Orientation="6"/>', b"<tiff:Orientation>6</tiff:Orientation>"])
-def test_a_tiff_keeps_its_credits_and_profile_and_its_xmp_is_upright(xmp):
+@pytest.mark.parametrize("turn", [b'<x tiff:Orientation="6"/>', b"<tiff:Orientation>6</tiff:Orientation>"])
+def test_a_tiff_keeps_its_credits_and_profile_and_its_xmp_is_upright(turn):
+    namespaces = b'xmlns="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:tiff="http://ns.adobe.com/tiff/1.0/"'
+    xmp = b"<RDF %s><Description>%s</Description></RDF>" % (namespaces, turn)
     texts = {ARTIST: "敦煌研究院", COPYRIGHT: "© 2020"}
     tags = [(code, "s", 0, text.encode(), True) for code, text in texts.items()]
     tags += [(274, "H", 1, 6, True), (700, "B", len(xmp), xmp, True)]
@@ -170,7 +172,7 @@ def test_a_tiff_keeps_its_credits_and_profile_and_its_xmp_is_upright(xmp):
     with tifffile.TiffFile(restored("scan.tif")) as result:
         page = result.pages.first
         assert {code: page.tags[code].value for code in texts} == texts and page.description == "Cave 220"
-        assert page.tags[700].value == xmp.replace(b"6", b"1") and page.iccprofile == profile_of("p3")
+        assert turn.replace(b"6", b"1") in page.tags[700].value and page.iccprofile == profile_of("p3")
         assert page.resolution == pytest.approx((600, 600))
         assert np.array_equal(page.asarray()[~MASK], PAINTING[~MASK])
 

@@ -12,6 +12,7 @@ from muraldata.imaging.fitting import resized_drawing, scaling_note
 from muraldata.imaging.folders import MAX_PIXELS
 from muraldata.imaging.layers import Layer, read_layer, write_bits
 from muraldata.imaging.marks import above, painted
+from muraldata.lines.lighting import evenly_lit, has_dark_marks
 
 MIN_CONTRAST = 40  # of 255: anything fainter is paper texture or JPEG noise
 MIN_OPACITY = 16  # of 255: anything fainter is what an eraser left
@@ -26,6 +27,9 @@ MIN_BLANK_SHARE = 0.45
 MAX_HIGHLIGHT_SHARE = 0.02
 WASH_PX = 7  # a tint this wide is not a stroke
 MAX_WASH_SHARE = 0.05
+BARE_TOLERANCE = 12
+MIN_BARE_SHARE = 0.6
+MAX_SOLID_SHARE = 0.02
 
 
 def _digest(lines: np.ndarray) -> str:
@@ -48,7 +52,7 @@ def _dark_on_light(layer: Layer) -> np.ndarray:
         darkest = np.where(opaque, darkest, np.uint8(255))
         brightest = np.where(opaque, brightest, np.uint8(255))
     is_dark_ground = np.count_nonzero(darkest < DARK_PAPER_BELOW) > darkest.size / 2
-    return ~brightest if is_dark_ground else darkest
+    return ~brightest if is_dark_ground and not has_dark_marks(darkest, brightest) else darkest
 
 
 def _is_paper_with_strokes(grey: np.ndarray, paper: int, ink: int) -> bool:
@@ -70,14 +74,30 @@ def _faintest_stroke(grey: np.ndarray, paper: int) -> int:
     return max(MIN_CONTRAST, int(UNEVENNESS_MARGIN * unevenness))
 
 
+def _sample(grey: np.ndarray) -> np.ndarray:
+    return grey[:: 1 + grey.shape[0] // SAMPLE_PX, :: 1 + grey.shape[1] // SAMPLE_PX]
+
+
+def _in_even_light(grey: np.ndarray) -> np.ndarray:
+    """Only bare paper is evened out: on a painting, that would whiten the colours and leave their edges as strokes."""
+    evened = evenly_lit(grey)
+    if evened is None:
+        return grey
+    sample = _sample(evened)
+    from_paper = np.abs(sample - np.median(sample))
+    solids = cv2.erode((from_paper > MIN_CONTRAST).view(np.uint8), np.ones((WASH_PX, WASH_PX), np.uint8))
+    is_bare = (from_paper < BARE_TOLERANCE).mean() > MIN_BARE_SHARE and solids.mean() < MAX_SOLID_SHARE
+    return evened if is_bare else grey
+
+
 def _strokes(layer: Layer, path: PathLike) -> np.ndarray:
     if layer.alpha is not None:
         strokes = painted(layer.alpha, MIN_OPACITY)
         if strokes.mean() < 0.5 and not layer.has_transparent_margin():
             return strokes
 
-    grey = _dark_on_light(layer)
-    sample = grey[:: 1 + grey.shape[0] // SAMPLE_PX, :: 1 + grey.shape[1] // SAMPLE_PX]
+    grey = _in_even_light(_dark_on_light(layer))
+    sample = _sample(grey)
     paper = int(np.median(sample))
     ink = int(grey.min())
     faintest = _faintest_stroke(sample, paper)
@@ -94,7 +114,7 @@ def strokes_in(layer: Layer, path: PathLike) -> np.ndarray:
 
 
 def read_drawing(path: PathLike, max_pixels: int = MAX_PIXELS) -> np.ndarray:
-    """H x W bool, True on strokes: dark on light, light on dark, or any colour on transparency."""
+    """H x W bool, True on strokes: dark on light, light on dark, or any colour on transparency, in any light."""
     return strokes_in(read_layer(path, max_pixels), path)
 
 

@@ -15,6 +15,7 @@ PATCH_SIGMA_CELLS = 1.0  # a cell is matched together with its neighbours
 PULLS = (0.3, 1.0, 3.0, 10.0)  # toward the smooth field, in turn; 1 costs a typical score at the full reach
 STAY_WEIGHT = 0.02  # of a typical cell's: where there is no evidence, the tracing stays
 PIN_WEIGHT = 3.0
+LEAST_CLARITY = 1.0  # a best score that stands out by much less than this is noise
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def _smooth_shifts(scores: np.ndarray, sigma_cells: float, pinned: np.ndarray) -
     shifts = np.zeros((*scores.shape[:2], 2), np.float32)
     if not clarity.any():
         return shifts
-    typical = np.average(clarity, weights=clarity)
+    typical = max(LEAST_CLARITY, np.average(clarity, weights=clarity))
     weight = (clarity / typical) ** 2
     total = gaussian_filter(weight + STAY_WEIGHT + PIN_WEIGHT * pinned, sigma_cells, mode="constant")
     for pull in PULLS:

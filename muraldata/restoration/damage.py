@@ -1,7 +1,7 @@
 """The user's masks, drawing and colour hints, read and checked against their scan."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -15,6 +15,7 @@ from muraldata.imaging.fitting import resized_dabs, resized_drawing, same_propor
 from muraldata.imaging.layers import Layer, read_layer
 from muraldata.imaging.morphology import dilate
 from muraldata.lines.drawings import strokes_in
+from muraldata.lines.offset import Offset, find_offset
 from muraldata.masks.files import MaskFile
 from muraldata.restoration.cases import Case
 from muraldata.restoration.scan import Scan
@@ -38,6 +39,7 @@ class Damage:
     drawing: np.ndarray | None = None  # H x W bool
     read_as: str = ""  # how the mask files were understood
     hints: np.ndarray | None = None  # H x W x 4 uint8, in sRGB
+    offset: Offset | None = None  # by which the drawing missed the scan, before it was corrected
 
 
 def _shows_scan(layer: Layer, scan: Scan, tolerance: int) -> bool:
@@ -138,8 +140,24 @@ def _read_dabs(path: Path, scan: Scan, holes: np.ndarray, max_pixels: int) -> np
     return hints
 
 
+def _aligned(damage: Damage, scan: Scan) -> Damage:
+    if damage.drawing is None:
+        return damage
+    unknown = damage.holes if scan.no_data is None else damage.holes | scan.no_data
+    offset = find_offset(damage.drawing, scan.working_rgb(), unknown)
+    if offset is None:
+        return damage
+    log.info(
+        "The drawing was turned by %.1f degrees and up to %.0f px off the paint. It has been aligned (--no-align).",
+        abs(offset.degrees),
+        offset.largest_px,
+    )
+    return replace(damage, drawing=offset.corrected(damage.drawing), offset=offset)
+
+
 def read_damage(case: Case, scan: Scan, settings: RestoreSettings) -> Damage:
     holes, read_as = _read_holes(case, scan, settings)
     drawing = _read_drawing(case.lines, scan, settings.max_pixels) if case.lines else None
     hints = _read_dabs(case.hints, scan, holes, settings.max_pixels) if case.hints else None
-    return Damage(holes, drawing, read_as, hints)
+    damage = Damage(holes, drawing, read_as, hints)
+    return _aligned(damage, scan) if settings.align else damage

@@ -7,26 +7,25 @@ import numpy as np
 from tqdm import tqdm
 
 from muraldata.base.files import write_json
-from muraldata.base.messages import duration, log
+from muraldata.base.messages import log
 from muraldata.base.parallel import parallel_map
 from muraldata.imaging.files import write_image
 from muraldata.imaging.layers import write_bits
-from muraldata.imaging.sheets import sheet
 from muraldata.lines.drawings import write_drawing
 from muraldata.restoration.cases import Case
 from muraldata.restoration.damage import Damage
+from muraldata.restoration.losses import list_losses
 from muraldata.restoration.no_data import cover_no_data, unknown_pixels
 from muraldata.restoration.protection import Protection
 from muraldata.restoration.record import make_record
 from muraldata.restoration.saving import require_fit, write_fill, write_scan
 from muraldata.restoration.scan import Scan
 from muraldata.restoration.settings import RestoreSettings
+from muraldata.restoration.sheet import make_sheet
 
 if TYPE_CHECKING:
     from muraldata.restoration.adapting import Adaptation
     from muraldata.restoration.restorer import LinesMode, Restorer
-
-SHEET_PX = 900
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def fill_scan(restorer: "Restorer", scan: Scan, damage: Damage, settings: Restor
 
     image = cover_no_data(scan.working_rgb(), holes, scan.no_data)
     if settings.adapt:
-        log.info("Fitting the model to this wall for %s.", duration(settings.adapt))
+        log.info("Fitting the model to this wall for %g s.", settings.adapt)
         restorer = restorer.adapted(image, unknown, settings.adapt, guide, scale=scale)
     hints = None if damage.hints is None else scan.hints_in_working_space(damage.hints)
     with tqdm(desc="Filling", disable=None, leave=False) as bar:
@@ -68,17 +67,13 @@ def fill_scan(restorer: "Restorer", scan: Scan, damage: Damage, settings: Restor
     return Restoration(scan, scan.with_fill(holes, fill), damage, guide, scale, restorer.adaptation, draft)
 
 
-def _before_and_after(restoration: Restoration) -> np.ndarray:
-    row = [restoration.before.preview(SHEET_PX), restoration.damage.holes, restoration.after.preview(SHEET_PX)]
-    return sheet([row], ["before", "filled in", "after"], SHEET_PX)
-
-
 def export(
     restoration: Restoration, case: Case, restorer: "Restorer", settings: RestoreSettings, protection: Protection
 ) -> None:
     """Write the result, its side files and its record, in place of any that `protection` lets go."""
     require_fit(restoration.after, case.output)
     holes = restoration.damage.holes
+    losses = list_losses(holes)
     with protection.staged(case) as stage:
         files = {name: stage / path.name for name, path in case.outputs.items()}
         writers = [
@@ -86,9 +81,9 @@ def export(
             lambda: write_fill(restoration.after, holes, files["fill"]),
             lambda: write_bits(files["mask"], holes),
             lambda: write_drawing(files["lines"], restoration.guide),
-            lambda: write_image(files["sheet"], _before_and_after(restoration)),
+            lambda: write_image(files["sheet"], make_sheet(restoration.before, restoration.after, holes, losses)),
         ]
         if (draft := restoration.draft) is not None:
             writers.append(lambda: write_drawing(files["draft"], restoration.guide | draft))
         list(parallel_map(lambda write: write(), writers, settings.jobs, threads=True))
-        write_json(stage / case.record.name, make_record(case, files, restoration, restorer, settings))
+        write_json(stage / case.record.name, make_record(case, files, restoration, losses, restorer, settings))

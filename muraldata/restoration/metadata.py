@@ -15,6 +15,8 @@ from muraldata.imaging.files import is_tiff
 _KEPT_FIELDS = (ICC_FIELD, EXTRA_SAMPLES_FIELD, "resolution-unit", "xmp-data", "iptc-data")
 _KEPT_EXIF = ("exif-data", "exif-ifd0-", "exif-ifd2-", "exif-ifd3-")  # picture, camera and GPS; not the thumbnail
 _XMP_ORIENTATION = re.compile(rb"""(tiff:Orientation\s*(?:=\s*["']|>)\s*)[2-8]""")  # as an attribute or an element
+_CAMERA_EXIF = ("exif-ifd2-FNumber", "exif-ifd2-ExposureTime", "exif-ifd2-FocalLength")
+_CAMERA_XMP = re.compile(rb"exif:FNumber|exif:ExposureTime|aux:Lens")
 
 
 def _texts_of(image: pyvips.Image, path: Path) -> dict[int, bytes]:
@@ -52,6 +54,17 @@ class Metadata:
             as_exif = (pyvips.GValue.refstr_type, described)
             fields.setdefault(f"exif-ifd0-{tiff.TEXT_TAGS[code]}", as_exif)
         return cls(fields, texts)
+
+    @property
+    def xmp(self) -> bytes | None:
+        return self.fields["xmp-data"][1] if "xmp-data" in self.fields else None
+
+    @property
+    def is_from_camera(self) -> bool:
+        return any(name in self.fields for name in _CAMERA_EXIF) or bool(_CAMERA_XMP.search(self.xmp or b""))
+
+    def with_xmp(self, packet: bytes) -> "Metadata":
+        return Metadata(self.fields | {"xmp-data": (pyvips.GValue.blob_type, packet)}, self.texts)
 
     def attached_to(self, image: pyvips.Image) -> pyvips.Image:
         image = image.copy()

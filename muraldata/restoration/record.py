@@ -2,17 +2,18 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from muraldata.base.files import sha256_of
 from muraldata.base.versions import library_versions
+from muraldata.imaging.tiles import extent
+from muraldata.lines.offset import Offset
 from muraldata.restoration.cases import Case
+from muraldata.restoration.losses import Loss
 from muraldata.restoration.settings import RestoreSettings
 
 if TYPE_CHECKING:
@@ -53,10 +54,35 @@ def _hashed(path: Path) -> dict[str, Any]:
     return {"file": path.name, "sha256": sha256_of(path)}
 
 
+def _offset_entry(offset: Offset) -> dict[str, Any]:
+    return {
+        "degrees": round(offset.degrees, 2),
+        "largest_px": round(offset.largest_px, 1),
+        "scan_to_drawing": offset.matrix.round(6).tolist(),
+    }
+
+
+def _loss_entry(number: int, loss: Loss, pixel_area_mm2: float | None) -> dict[str, Any]:
+    rows, columns = loss.box
+    height, width = extent(loss.box)
+    return {
+        "number": number,
+        "pixels": loss.pixels,
+        "mm2": pixel_area_mm2 and round(loss.pixels * pixel_area_mm2, 6),
+        "box": {"x": columns.start, "y": rows.start, "width": width, "height": height},
+    }
+
+
 def make_record(
-    case: Case, written: Mapping[str, Path], restoration: "Restoration", restorer: "Restorer", settings: RestoreSettings
+    case: Case,
+    written: Mapping[str, Path],
+    restoration: "Restoration",
+    losses: Sequence[Loss],
+    restorer: "Restorer",
+    settings: RestoreSettings,
 ) -> dict[str, Any]:
     damage = restoration.damage
+    pixel_area_mm2 = restoration.before.pixel_area_mm2
     return {
         "note": NOTE,
         "made": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -66,11 +92,13 @@ def make_record(
         "settings": {name: getattr(settings, name) for name in RECORDED_SETTINGS},
         "scale": restoration.scale,
         "adapted": restoration.adaptation and dataclasses.asdict(restoration.adaptation),
-        "mask": {"read_as": damage.read_as, "filled_pixels": int(np.count_nonzero(damage.holes))},
+        "mask": {"read_as": damage.read_as, "filled_pixels": sum(loss.pixels for loss in losses)},
         "guide": {
             "kind": restorer.model.guide,
             "origin": guide_origin(case.lines is not None, case.lines_mode),
             "settings": restorer.line_settings.as_dict(),
+            "corrected_offset": damage.offset and _offset_entry(damage.offset),
         },
         "versions": library_versions("torch", "pyvips-binary"),
+        "losses": [_loss_entry(number, loss, pixel_area_mm2) for number, loss in enumerate(losses, start=1)],
     }

@@ -87,6 +87,7 @@ def restore(
     *,
     hints: PathLike | None = None,
     lines_mode: str = RestoreSettings.lines_mode,
+    align: bool = RestoreSettings.align,
     draft: bool = RestoreSettings.draft,
     scale: float | None = RestoreSettings.scale,
     adapt: float = RestoreSettings.adapt,

@@ -1,17 +1,24 @@
 """Writing a scan in a format that holds it unchanged."""
 
+import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyvips
+from PIL.PngImagePlugin import putchunk
 
 from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.messages import log
 from muraldata.imaging import colour, tiff
 from muraldata.restoration.scan import Scan
+from muraldata.restoration.xmp import EMPTY_PACKET, marked_as_ai_edited
 
 MAX_WEBP_SIDE_PX = 16383
+MAX_JPEG_XMP_BYTES = 60_000  # libvips leaves out a larger packet
+PNG_HEADER_BYTES = 33  # the signature and IHDR
+PNG_XMP_PREFIX = b"XML:com.adobe.xmp\0\0\0\0\0"  # the keyword; not compressed, and in no language
 BIGTIFF_BYTES = 2**31
 _FORMATS = {".png": "png", ".tif": "tiff", ".tiff": "tiff", ".webp": "webp", ".jpg": "jpeg", ".jpeg": "jpeg"}
 _SAVE_OPTIONS: dict[str, dict[str, Any]] = {
@@ -71,11 +78,41 @@ def _write_tiff(scan: Scan, path: Path) -> None:
         untagged.unlink()
 
 
+def _write_png(scan: Scan, xmp: bytes, path: Path) -> None:
+    """XMP belongs in an iTXt chunk, which libvips does not write."""
+    image = scan.as_image()
+    image.remove("xmp-data")
+    _save(image, path)
+    untagged = path.rename(path.with_suffix(".untagged"))
+    with untagged.open("rb") as source, path.open("wb") as target:
+        target.write(source.read(PNG_HEADER_BYTES))
+        putchunk(target, b"iTXt", PNG_XMP_PREFIX + xmp)
+        shutil.copyfileobj(source, target)
+    untagged.unlink()
+
+
+def _marked_xmp(scan: Scan, path: Path) -> bytes:
+    try:
+        packet = marked_as_ai_edited(scan.metadata.xmp or EMPTY_PACKET)
+    except ValueError:
+        log.warning("The XMP of %s is damaged, so the result does not keep it.", scan.path)
+        return marked_as_ai_edited()
+    if format_of(path) == "jpeg" and len(packet) > MAX_JPEG_XMP_BYTES:
+        log.warning("The XMP of %s is too large for a JPEG file. Use .png or .tif to keep it.", scan.path)
+        return marked_as_ai_edited()
+    return packet
+
+
 def write_scan(scan: Scan, path: Path) -> None:
+    """Write a restored scan, marked as edited by a model."""
+    xmp = _marked_xmp(scan, path)
+    scan = replace(scan, metadata=scan.metadata.with_xmp(xmp))
     if format_of(path) == "jpeg":
         log.warning("JPEG alters every pixel a little. Use .png or .tif to keep the intact parts exactly.")
     if format_of(path) == "tiff":
         _write_tiff(scan, path)
+    elif format_of(path) == "png":
+        _write_png(scan, xmp, path)
     else:
         _save(scan.as_image(), path)
 

@@ -17,14 +17,20 @@ import pyvips
 
 from muraldata.base.files import PathLike
 from muraldata.imaging import colour
+from muraldata.imaging.decoders import MM_PER_INCH
 from muraldata.imaging.files import PictureError, no_data_of, opened, pixels_of
 from muraldata.imaging.folders import MAX_PIXELS
 from muraldata.imaging.sheets import fitted
+from muraldata.imaging.tiles import Box
 from muraldata.restoration.metadata import Metadata
 
 CMYK_WORKING_PROFILE = "p3"
 DISPLAY_GAMMA = 2.2
 LINEAR_MID_GREY = 175  # half of white shows as 128 in sRGB, 146 in ProPhoto and 188 in linear light
+PROGRAM_DPI = (MM_PER_INCH, 72, 96, 144)  # the first is what libvips gives for none at all
+CAMERA_DPI = (180, 240, 300, 350)
+LEAST_DPI = 3  # a resolution of 1, in any unit, is a mere aspect ratio
+DPI_ROUNDING = 0.005
 _BAND_FORMATS = {"uint8": "uchar", "uint16": "ushort", "float32": "float"}
 _TABLE_STEP = 3  # levels between the colours of a look-up table; it divides 255
 _ROW_PX = 1024  # libvips converts rectangles, so a list of colours is folded into rows
@@ -60,6 +66,16 @@ class Scan:
     def shape(self) -> tuple[int, int]:
         return self.pixels.shape[0], self.pixels.shape[1]
 
+    @property
+    def pixel_area_mm2(self) -> float | None:
+        """By the file's resolution. None if that is a program's or a camera's default, and so measures nothing."""
+        per_mm = np.array([self.header["xres"], self.header["yres"]])
+        dpi = float(per_mm.min()) * MM_PER_INCH
+        defaults = PROGRAM_DPI + CAMERA_DPI if self.metadata.is_from_camera else PROGRAM_DPI
+        if dpi < LEAST_DPI or any(math.isclose(dpi, default, rel_tol=DPI_ROUNDING) for default in defaults):
+            return None
+        return float(1 / per_mm.prod())
+
     def as_image(self) -> pyvips.Image:
         """A view of the pixels, with the scan's profile and metadata."""
         height, width, bands = self.pixels.shape
@@ -77,6 +93,10 @@ class Scan:
         """Every `step`-th row and column."""
         no_data = None if self.no_data is None else self.no_data[::step, ::step]
         return dataclasses.replace(self, pixels=np.ascontiguousarray(self.pixels[::step, ::step]), no_data=no_data)
+
+    def cropped(self, box: Box) -> "Scan":
+        no_data = None if self.no_data is None else self.no_data[box]
+        return dataclasses.replace(self, pixels=np.ascontiguousarray(self.pixels[box]), no_data=no_data)
 
     def preview(self, side_px: int) -> np.ndarray:
         """`srgb()`, scaled so that its longer side is `side_px`."""

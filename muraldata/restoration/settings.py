@@ -17,6 +17,7 @@ class RestoreSettings(MaskSettings, WithPlugins, WithJobs, OnDevice):
         "Add the drawing to the lines extracted from the intact parts, let it replace them, or use no lines at all.",
         choices=("add", "replace", "none"),
     )
+    align: bool = setting(True, "Correct a small turn or shift of the drawing against the intact paint.")
     draft: bool = setting(False, "Also write the model's guess at the missing lines, for a painter to correct.")
     scale: float | None = setting(
         None, "Work at this fraction of the size, such as 0.25. Default: by the strokes' width.", low=MIN_SCALE, high=1
