@@ -68,7 +68,7 @@ def picture_directions(image: np.ndarray, intact: np.ndarray, box: Box, factor: 
     known = _sampled(intact.view(np.uint8), box, factor)
     share = reduced(known)
     channels = [reduced(channel * known) / (share + TINY) for channel in cv2.split(_sampled(image, box, factor))]
-    weight = cv2.erode(share, None) ** 2
+    weight = cv2.erode(share, np.ones((3, 3), np.uint8)) ** 2
     return _directions(channels, weight), weight
 
 

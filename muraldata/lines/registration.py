@@ -113,7 +113,7 @@ def refine(placement: Placement, tracing: np.ndarray, image: np.ndarray, holes: 
         picture, _ = picture_directions(image, intact, box, factor)
         scores = _scores(picture, drawing_directions(placement.coverage(tracing, box, factor)), stage.reach_px)
         edges = [np.arange(cells + 1) for cells in scores.shape[:2]]
-        pinned = np.histogram2d(*_in_cells(placement.pins, box, factor), bins=edges)[0]
+        pinned = np.histogramdd(_in_cells(placement.pins, box, factor).T, bins=edges)[0]
         shifts = _smooth_shifts(scores, stage.stiffness * side_px / (CELL_PX * factor), pinned)
         placement = placement.after(_undoing(shifts, box, factor))
     return placement

@@ -74,7 +74,7 @@ def _close_ups(losses: Sequence[Loss], holes: np.ndarray) -> list[_CloseUp]:
 def _outlined(picture: np.ndarray, holes: np.ndarray) -> np.ndarray:
     """The outline lies just outside each loss, and so hides none of it."""
     holes = resized_holes(holes, picture.shape)
-    return np.where((dilate(holes, 1) & ~holes)[..., None], np.uint8(OUTLINE), picture)
+    return np.where((dilate(holes, 1) & ~holes)[..., None], np.array(OUTLINE, np.uint8), picture)
 
 
 def _with_frames(overview: np.ndarray, close_ups: Sequence[_CloseUp], scale: float) -> np.ndarray:
