@@ -114,8 +114,12 @@ def best_colour_range(truth: np.ndarray) -> Finder:
 
 
 def _ious(find: Finder, image: np.ndarray, truth: np.ndarray) -> list[float]:
-    by_dabs = dict(enumerate(proposals(find, image, truth), start=2))
-    return [iou(by_dabs[dabs], truth) for dabs in REPORTED_DABS]
+    return [iou(found, truth) for found in proposals(find, image, truth)]
+
+
+def _baseline_ious(image: np.ndarray, truth: np.ndarray) -> list[float]:
+    """More dabs can spoil a colour range, so it is credited with its best result so far."""
+    return list(itertools.accumulate(_ious(best_colour_range(truth), image, truth), max))
 
 
 def accuracy(data: Path) -> None:
@@ -130,10 +134,10 @@ def accuracy(data: Path) -> None:
         cases = list(pictures)
         methods = {
             "`find_damage`": [_ious(muraldata.find_damage, image, truth) for image, truth in cases],
-            "best colour range": [_ious(best_colour_range(truth), image, truth) for image, truth in cases],
+            "best colour range": [_baseline_ious(image, truth) for image, truth in cases],
         }
         for method, ious in methods.items():
-            means = " | ".join(f"{mean:.2f}" for mean in np.mean(ious, axis=0))
+            means = " | ".join(f"{np.mean(ious, axis=0)[dabs - 2]:.3f}" for dabs in REPORTED_DABS)
             each = ", ".join(f"{picture[-1]:.2f}" for picture in ious)
             print(f"| {name} | {method} | {means} | {each} |", flush=True)
 

@@ -1,7 +1,7 @@
 """Kernel ridge regression from a pixel's features to a score, which is about 1 on damage and -1 on intact paint.
 
-The kernel is the sum of one on colour and one on context, each 1 / (1 + squared distance). Colour alone then carries
-a dab to far flakes and thin cracks, while context tells apart what has the same colour.
+Colour is fitted first, and loosely. It carries a dab to far flakes and thin cracks, and changes exactly at their rims.
+Context is then fitted to what colour leaves unexplained, and tells apart what has the same colour.
 """
 
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ import numpy as np
 from muraldata.finding.features import COLOUR, CONTEXT, POSITION
 from muraldata.finding.lessons import EXAMPLES_PER_DAB, Lesson, evenly
 
-COLOUR_SHARE = 0.4  # of the kernel; context has the rest
+COLOUR_RIDGE = 4.0  # so that one dab explains about half of its score by colour
+CONTEXT_RIDGE = 0.1
 COLOUR_TOLERANCE = 4.5  # how far a feature is discounted for varying within the damage
 CONTEXT_TOLERANCE = 2.25
-UNSEEN_SCORE = -0.15  # what is like no dab is taken for paint, which varies far more than damage does
-RIDGE = 0.03
+UNSEEN_SCORE = -0.1  # what is like no dab is taken for paint, which varies far more than damage does
 
 CENTRES_PER_DAB = 8
 MAX_CENTRES = 64  # of each class; the time to score a pixel grows with it
@@ -54,27 +54,28 @@ def _whitening(damage: np.ndarray, tolerance: float) -> np.ndarray:
     return directions / np.sqrt(variances)
 
 
-class _Kernel:
-    """The likeness of any pixel to each of the centres, by one group of features."""
+class _Regression:
+    """Kernel ridge regression on one group of features, with the kernel 1 / (1 + squared distance)."""
 
-    def __init__(self, centres: np.ndarray, whitening: np.ndarray, share: float) -> None:
+    def __init__(self, centres: np.ndarray, targets: np.ndarray, whitening: np.ndarray, ridge: float) -> None:
         points = centres @ whitening
         origin = points.mean(axis=0)  # near the points, or float32 would lose small distances
         points -= origin
+        gram = 1 / (1 + _squared_distances(points, points))
+        self._weights = np.linalg.solve(gram + ridge * np.eye(len(points)), targets).astype(np.float32)
         self._origin = origin[:, None].astype(np.float32)
         self._whitening = whitening.astype(np.float32)
-        self.gram = share / (1 + _squared_distances(points, points))
-        # (1 + |x - c|²) / share is the product of (x, |x|², 1) with a row of this.
+        # 1 + |x - c|² is the product of a row of this with (x, |x|², 1).
         terms = np.column_stack([-2 * points, np.ones(len(points)), 1 + np.square(points).sum(axis=1)])
-        self._terms = (terms / share).astype(np.float32)
+        self._terms = terms.astype(np.float32)
 
-    def weighted_sum(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """(..., features) to (...): the sum over the centres of weight times likeness."""
+    def predict(self, features: np.ndarray) -> np.ndarray:
+        """(..., features) to (...)."""
         depth = features.shape[-1]
         flat = features.reshape(-1, depth)
         blocks = np.pad(flat, ((0, -len(flat) % BLOCK_PX), (0, 0))).reshape(-1, BLOCK_PX, depth)
         steps = np.split(blocks, range(BLOCKS_PER_STEP, len(blocks), BLOCKS_PER_STEP))
-        sums = np.concatenate([weights @ self._likeness(step) for step in steps])
+        sums = np.concatenate([self._weights @ self._likeness(step) for step in steps])
         return sums.ravel()[: len(flat)].reshape(features.shape[:-1])
 
     def _likeness(self, blocks: np.ndarray) -> np.ndarray:
@@ -87,13 +88,8 @@ class _Kernel:
 
 @dataclass(frozen=True)
 class _Stage:
-    colour: _Kernel
-    context: _Kernel
-    weights: np.ndarray  # (centres,)
-
-    def score_examples(self, examples: np.ndarray) -> np.ndarray:
-        by_colour = self.colour.weighted_sum(examples[:, COLOUR], self.weights)
-        return by_colour + self.context.weighted_sum(examples[:, CONTEXT], self.weights)
+    colour: _Regression
+    context: _Regression
 
 
 def _fit_stage(lessons: Sequence[Lesson], before: Sequence[_Stage], use_position: bool) -> _Stage:
@@ -106,17 +102,18 @@ def _fit_stage(lessons: Sequence[Lesson], before: Sequence[_Stage], use_position
     damage_centres = _centres(damage)
     centres = np.vstack([damage_centres, _centres(examples[~is_damage])])
 
-    context_whitening = _whitening(damage[:, CONTEXT], CONTEXT_TOLERANCE)
-    if not use_position:
-        context_whitening[POSITION] = 0
-    colour = _Kernel(centres[:, COLOUR], _whitening(damage[:, COLOUR], COLOUR_TOLERANCE), COLOUR_SHARE)
-    context = _Kernel(centres[:, CONTEXT], context_whitening, 1 - COLOUR_SHARE)
-
-    targets = np.where(np.arange(len(centres)) < len(damage_centres), 1, -1) - UNSEEN_SCORE
+    residuals = np.where(np.arange(len(centres)) < len(damage_centres), 1, -1) - UNSEEN_SCORE
     for stage in before:
-        targets -= stage.score_examples(centres)
-    weights = np.linalg.solve(colour.gram + context.gram + RIDGE * np.eye(len(centres)), targets)
-    return _Stage(colour, context, weights.astype(np.float32))
+        residuals -= stage.colour.predict(centres[:, COLOUR]) + stage.context.predict(centres[:, CONTEXT])
+
+    whitening = _whitening(damage[:, COLOUR], COLOUR_TOLERANCE)
+    colour = _Regression(centres[:, COLOUR], residuals, whitening, COLOUR_RIDGE)
+    residuals -= colour.predict(centres[:, COLOUR])
+
+    whitening = _whitening(damage[:, CONTEXT], CONTEXT_TOLERANCE)
+    if not use_position:
+        whitening[POSITION] = 0
+    return _Stage(colour, context=_Regression(centres[:, CONTEXT], residuals, whitening, CONTEXT_RIDGE))
 
 
 class Classifier:
@@ -137,6 +134,6 @@ class Classifier:
         """(h, w) scores from the features of a box, as `View` gives them."""
         score = np.full(colour.shape[:2], UNSEEN_SCORE, np.float32)
         for stage in self._stages:
-            score += stage.colour.weighted_sum(colour, stage.weights)
-            score += cv2.pyrUp(stage.context.weighted_sum(context, stage.weights), dstsize=score.shape[::-1])
+            score += stage.colour.predict(colour)
+            score += cv2.pyrUp(stage.context.predict(context), dstsize=score.shape[::-1])
         return score

@@ -4,7 +4,7 @@ import numpy as np
 
 from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.parallel import parallel_map
-from muraldata.finding.checks import checked_layer, checked_picture, checked_region
+from muraldata.finding.checks import checked_layer, checked_picture, checked_region, reject_overlap
 from muraldata.finding.classifier import Classifier
 from muraldata.finding.features import View
 from muraldata.finding.lessons import Lesson, take_lesson
@@ -117,6 +117,7 @@ class DamageDetector:
         no_dabs = np.broadcast_to(False, image.shape[:2])
         damaged = checked_layer("damaged", no_dabs if damaged is None else damaged, image)[pixels]
         intact = checked_layer("intact", no_dabs if intact is None else intact, image)[pixels]
+        reject_overlap(damaged, intact, pixels)
 
         view = View(image, int(reduction), origin=(rows.start % reduction, columns.start % reduction))
         top = rows.start // reduction

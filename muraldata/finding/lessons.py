@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from muraldata.base.errors import MuralError
 from muraldata.base.parallel import parallel_map
+from muraldata.finding.checks import reject_overlap
 from muraldata.finding.features import View
 from muraldata.imaging.tiles import STRIDE_PX, Box, tiles
 
@@ -46,11 +46,7 @@ def _lesson_of_tile(image: np.ndarray, damaged: np.ndarray, intact: np.ndarray, 
     corner = np.array([tile[0].start, tile[1].start])
     on_damage = damaged[tile] != 0
     on_paint = intact[tile] != 0
-    if (on_damage & on_paint).any():
-        row, column = corner + np.argwhere(on_damage & on_paint)[0]
-        raise MuralError(
-            f"A dab on damage overlaps a dab on intact paint, at x = {column}, y = {row}. Erase one of them there."
-        )
+    reject_overlap(on_damage, on_paint, tile)
     damage_pixels = _pixels_of(on_damage)
     pixels = corner + np.vstack([damage_pixels, _pixels_of(on_paint)])
 

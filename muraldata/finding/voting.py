@@ -9,7 +9,7 @@ SURE_SCORE = 0.25  # a pixel with this score casts a whole vote
 ROUNDS = 3
 VOTE_REACH_PX = 16  # votes from further away are too faint to count
 SALIENCE_SIGMA_PX = 2.0
-SALIENCE_WEIGHT = 2.0
+SALIENCE_WEIGHT = 1.0
 
 
 def _conformity(colour: np.ndarray) -> np.ndarray:
