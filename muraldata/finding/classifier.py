@@ -1,7 +1,10 @@
 """Kernel ridge regression from a pixel's features to a score, which is about 1 on damage and -1 on intact paint.
 
-Colour is fitted first, and loosely. It carries a dab to far flakes and thin cracks, and changes exactly at their rims.
-Context is then fitted to what colour leaves unexplained, and tells apart what has the same colour.
+Three regressions add up, each fitted to what those before it leave unexplained:
+
+1. Colour carries a dab to far flakes and thin cracks, and changes exactly at their rims.
+2. Colour with position lets one colour be damage here and paint there.
+3. Context with position tells apart neighbours of the same colour. It is blurred at rims, so it comes last.
 """
 
 from collections.abc import Sequence
@@ -10,10 +13,11 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from muraldata.finding.features import COLOUR, CONTEXT, POSITION
+from muraldata.finding.features import COLOUR, PLACED_COLOUR, PLACED_CONTEXT, POSITION
 from muraldata.finding.lessons import EXAMPLES_PER_DAB, Lesson, evenly
 
 COLOUR_RIDGE = 4.0  # so that one dab explains about half of its score by colour
+PLACED_COLOUR_RIDGE = 16.0  # enough to settle a tie at a rim, and too little to overrule texture
 CONTEXT_RIDGE = 0.1
 COLOUR_TOLERANCE = 4.5  # how far a feature is discounted for varying within the damage
 CONTEXT_TOLERANCE = 2.25
@@ -89,31 +93,45 @@ class _Regression:
 @dataclass(frozen=True)
 class _Stage:
     colour: _Regression
-    context: _Regression
+    placed_colour: _Regression
+    placed_context: _Regression
+
+    def predict(self, examples: np.ndarray) -> np.ndarray:
+        return (
+            self.colour.predict(examples[:, COLOUR])
+            + self.placed_colour.predict(examples[:, PLACED_COLOUR])
+            + self.placed_context.predict(examples[:, PLACED_CONTEXT])
+        )
 
 
 def _fit_stage(lessons: Sequence[Lesson], before: Sequence[_Stage], use_position: bool) -> _Stage:
     """Fit what the stages before it leave unexplained."""
     examples = np.concatenate([lesson.examples for lesson in lessons], dtype=np.float64)
     is_damage = np.concatenate([lesson.is_damage for lesson in lessons])
-    if not use_position:
-        examples[:, POSITION] = 0
+    is_used = np.ones(examples.shape[1])
+    is_used[POSITION] = use_position
+    examples *= is_used
     damage = examples[is_damage]
     damage_centres = _centres(damage)
     centres = np.vstack([damage_centres, _centres(examples[~is_damage])])
 
     residuals = np.where(np.arange(len(centres)) < len(damage_centres), 1, -1) - UNSEEN_SCORE
     for stage in before:
-        residuals -= stage.colour.predict(centres[:, COLOUR]) + stage.context.predict(centres[:, CONTEXT])
+        residuals -= stage.predict(centres)
 
-    whitening = _whitening(damage[:, COLOUR], COLOUR_TOLERANCE)
-    colour = _Regression(centres[:, COLOUR], residuals, whitening, COLOUR_RIDGE)
-    residuals -= colour.predict(centres[:, COLOUR])
+    def fit(columns: slice, whitening: np.ndarray, ridge: float) -> _Regression:
+        regression = _Regression(centres[:, columns], residuals, is_used[columns, None] * whitening, ridge)
+        residuals[:] -= regression.predict(centres[:, columns])
+        return regression
 
-    whitening = _whitening(damage[:, CONTEXT], CONTEXT_TOLERANCE)
-    if not use_position:
-        whitening[POSITION] = 0
-    return _Stage(colour, context=_Regression(centres[:, CONTEXT], residuals, whitening, CONTEXT_RIDGE))
+    colour_whitening = _whitening(damage[:, COLOUR], COLOUR_TOLERANCE)
+    placed_colour_whitening = np.eye(PLACED_COLOUR.stop)
+    placed_colour_whitening[COLOUR, COLOUR] = colour_whitening
+    return _Stage(
+        colour=fit(COLOUR, colour_whitening, COLOUR_RIDGE),
+        placed_colour=fit(PLACED_COLOUR, placed_colour_whitening, PLACED_COLOUR_RIDGE),
+        placed_context=fit(PLACED_CONTEXT, _whitening(damage[:, PLACED_CONTEXT], CONTEXT_TOLERANCE), CONTEXT_RIDGE),
+    )
 
 
 class Classifier:
@@ -130,10 +148,13 @@ class Classifier:
         if this_picture:
             self._stages.append(_fit_stage(this_picture, self._stages, use_position=True))
 
-    def score(self, colour: np.ndarray, context: np.ndarray) -> np.ndarray:
+    def score(self, colour: np.ndarray, position: np.ndarray, context: np.ndarray) -> np.ndarray:
         """(h, w) scores from the features of a box, as `View` gives them."""
+        placed_colour = cv2.merge([colour, position])
+        placed_context = np.dstack([position[::2, ::2], context])
         score = np.full(colour.shape[:2], UNSEEN_SCORE, np.float32)
         for stage in self._stages:
             score += stage.colour.predict(colour)
-            score += cv2.pyrUp(stage.context.predict(context), dstsize=score.shape[::-1])
+            score += stage.placed_colour.predict(placed_colour)
+            score += cv2.pyrUp(stage.placed_context.predict(placed_context), dstsize=score.shape[::-1])
         return score

@@ -25,7 +25,7 @@ def _find_in_box(classifier: Classifier, view: View, box: Box, jobs: int | None)
 
     def find_in_tile(tile: Tile) -> None:
         colour = view.colour(tile.window)
-        score = classifier.score(colour, view.context(tile.window))
+        score = classifier.score(colour, view.position(tile.window), view.context(tile.window))
         wanted = _clipped(tile.core, box)
         found[relative(wanted, box)] = decide(score, colour, view.reduction)[relative(wanted, tile.window)]
 

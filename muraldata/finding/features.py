@@ -1,4 +1,4 @@
-"""What is known of a pixel: its own colour, and its context, which is the colour and texture around it and its place.
+"""What is known of a pixel: its colour, its position, and its context, which is the colour and texture around it.
 
 Each feature is scaled so that a difference of 1 halves the likeness of two pixels.
 """
@@ -18,7 +18,7 @@ BILATERAL_RGB_SIGMA = 30  # of the summed differences of R, G and B
 
 # By level of the Gaussian pyramid. Level k has one pixel in 2**k each way.
 MEAN_COLOUR_WEIGHTS = {1: 0.033, 2: 0.047, 3: 0.047, 4: 0.047}
-GRAIN_WEIGHTS = {2: 0.67, 3: 0.67, 4: 0.67}
+GRAIN_WEIGHTS = {2: 0.9, 3: 0.9, 4: 0.9}
 CONTRAST_WEIGHTS = {3: 0.67}
 GRAIN_STEP_PX = 2
 GRAIN_FLOOR = 3.0  # in grey levels; below it, a logarithm would only magnify noise
@@ -27,8 +27,9 @@ REACH_PX = 64  # no feature depends on a pixel further away
 
 # The columns of an example, which holds all the features of one pixel.
 COLOUR = slice(0, 3)
-CONTEXT = slice(3, None)
-POSITION = slice(-2, None)
+POSITION = slice(3, 5)
+PLACED_COLOUR = slice(0, 5)
+PLACED_CONTEXT = slice(3, None)
 
 
 def _lab(rgb: np.ndarray) -> np.ndarray:
@@ -82,6 +83,12 @@ class View:
         smooth = cv2.bilateralFilter(rgb, 2 * BILATERAL_RADIUS_PX + 1, BILATERAL_RGB_SIGMA, BILATERAL_RADIUS_PX)
         return COLOUR_WEIGHT * _lab(smooth[relative(box, window)])
 
+    def position(self, box: Box) -> np.ndarray:
+        """(h, w, 2): row and column."""
+        step = POSITION_WEIGHT * self.reduction / max(self.image.shape[:2])
+        rows, columns = (step * np.arange(span.start, span.stop, dtype=np.float32) for span in box)
+        return cv2.merge(np.meshgrid(rows, columns, indexing="ij"))
+
     def context(self, box: Box) -> np.ndarray:
         """(h / 2, w / 2, features), for every second pixel, as context changes slowly."""
         window = grown(box, REACH_PX, self.shape)
@@ -98,7 +105,7 @@ class View:
         for level, weight in CONTRAST_WEIGHTS.items():
             variance = squares.blurred(level)[inner] - np.square(means[level][..., 0])
             features.append(weight * np.log1p(np.sqrt(np.maximum(variance, 0))))
-        return np.dstack([*features, *self._position(box)])
+        return np.dstack(features)
 
     def _grain(self, box: Box) -> np.ndarray:
         """How much each pixel's green differs from its neighbours' in the full-size picture, at any reduction."""
@@ -110,8 +117,3 @@ class View:
             both = slice(there.shape[0]), slice(there.shape[1])  # the picture's last pixels have no neighbour
             grain[both] += np.abs(here[both] - there)
         return grain
-
-    def _position(self, box: Box) -> tuple[np.ndarray, ...]:
-        step = POSITION_WEIGHT * self.reduction / max(self.image.shape[:2])
-        rows, columns = (step * np.arange(span.start, span.stop, 2, dtype=np.float32) for span in box)
-        return tuple(np.meshgrid(rows, columns, indexing="ij"))

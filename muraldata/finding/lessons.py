@@ -55,7 +55,10 @@ def _lesson_of_tile(image: np.ndarray, damaged: np.ndarray, intact: np.ndarray, 
     box = slice(top, bottom), slice(left, right)
     rows, columns = (pixels - (top, left)).T
     view = View(image)
-    examples = np.hstack([view.colour(box)[rows, columns], view.context(box)[rows // 2, columns // 2]])
+    colour = view.colour(box)[rows, columns]
+    position = view.position(box)[rows, columns]
+    context = view.context(box)[rows // 2, columns // 2]
+    examples = np.hstack([colour, position, context])
     is_damage = np.arange(len(pixels)) < len(damage_pixels)
     return Lesson(image.shape, pixels, image[tuple(pixels.T)], examples, is_damage)
 
