@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+JS_READY := node_modules/.ready
 
 .PHONY: install demo test benchmark cuda
 
@@ -12,10 +13,15 @@ $(READY): setup.cfg constraints.txt
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e ".[dev]"
 	touch $@
 
+$(JS_READY): package-lock.json
+	npm ci --no-audit --no-fund
+	touch $@
+
 demo: $(READY)
 	$(BIN)/muraldata demo
 
-test: $(READY)
+test: $(READY) $(JS_READY)
+	npm run --silent check
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -6,6 +6,7 @@ from .dataset.sharing.export import export as export
 from .dataset.sources.build import build_lines as build_lines
 from .dataset.storage.loader import ShardDataset as ShardDataset
 from .dataset.storage.verify import verify as verify
+from .editor.edit import edit as edit
 from .evaluation.evaluate import evaluate as evaluate
 from .finding.detector import DamageDetector as DamageDetector
 from .finding.detector import find_damage as find_damage

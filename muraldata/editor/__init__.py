@@ -1,0 +1,1 @@
+"""The editor in the browser: a local server here, and the page in static/."""
