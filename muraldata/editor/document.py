@@ -1,5 +1,6 @@
 """One open picture: its scan, layers, history and fill, with the threads that fill and save it."""
 
+import functools
 import secrets
 import threading
 from collections import deque
@@ -20,7 +21,7 @@ from muraldata.editor.requests import Stroke
 from muraldata.editor.saving import Saver
 from muraldata.editor.settings import EditSettings
 from muraldata.editor.strokes import rasterize
-from muraldata.editor.tiles import LayerTiles, ScanTiles, encode_png, sprite
+from muraldata.editor.tiles import LayerTiles, ScanTiles, encode_png, outline_of, sprite
 from muraldata.imaging.tiles import Box
 from muraldata.restoration.scan import Scan
 
@@ -67,6 +68,10 @@ class Document:
         for thread in self._threads:
             thread.start()
 
+    @functools.cached_property
+    def srgb(self) -> np.ndarray:
+        return self.scan.srgb()
+
     def close(self) -> None:
         """Stop the threads and write the files. What cannot be written stays in the journal."""
         with self.lock:
@@ -83,7 +88,8 @@ class Document:
         self._feed.publish(boxes)
 
     def _preview_changed(self, boxes: list[Box], lines_changed: bool) -> None:
-        if lines_changed and (self.history.done or self.picture.layers["lines"].exists()):  # looking writes nothing
+        is_begun = self.history.done or self.picture.layers["lines"].exists()  # looking alone writes nothing
+        if lines_changed and is_begun and not self.picture.in_dataset:
             self.saver.mark_unsaved(["lines"])
         self._show(boxes)
 
@@ -149,6 +155,8 @@ class Document:
             proposal = self.proposal
         if proposal and (proposed := proposal.tile(level, cell)).any():
             planes = planes | {"proposal": proposed}
+        if "damage" in planes:
+            planes = planes | {"outline": outline_of(planes["damage"])}
         if not planes:
             return revision, [], b""
         scan_tile = self.scan_tiles.read(level, cell)

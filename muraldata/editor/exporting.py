@@ -10,13 +10,12 @@ from muraldata.base.files import stamp_of
 from muraldata.editor.document import Document
 from muraldata.editor.model import Model
 from muraldata.editor.settings import EditSettings
+from muraldata.imaging.files import header_of
 from muraldata.restoration.cases import Case
 from muraldata.restoration.damage import LARGE_HOLE_SHARE, read_damage
 from muraldata.restoration.export import export, fill_scan
 from muraldata.restoration.protection import Protection
 from muraldata.restoration.settings import RestoreSettings
-
-TIFF_SUFFIXES = (".tif", ".tiff")
 
 
 class WouldReplace(MuralError):
@@ -31,14 +30,13 @@ class Exported:
 
 def _case(document: Document) -> Case:
     picture = document.picture
-    needs_tiff = picture.scan.suffix.lower() in TIFF_SUFFIXES or document.scan.header["interpretation"] == "cmyk"
-    suffix = ".tif" if needs_tiff else ".png"
+    suffix = ".tif" if header_of(picture.scan).needs_tiff else ".png"
     return Case(
         image=picture.scan,
         masks=(picture.layers["damage"],),
         lines=picture.layers["lines"],
         hints=picture.layers["hints"] if document.layers.painted["hints"].any() else None,
-        output=picture.result_stem.with_name(picture.result_stem.name.removesuffix(suffix) + suffix),
+        output=picture.result_stem.with_name(picture.result_stem.name + suffix),
         lines_mode="replace",
     )
 
@@ -79,7 +77,9 @@ def export_document(document: Document, model: Model, settings: EditSettings, ov
     with document.saver.writing:
         with document.lock:
             case = _case(document)
-            document.saver.mark_unsaved(["damage", "lines", "hints"] if case.hints else ["damage", "lines"])
+            files = document.picture.layers
+            deleted = [name for name, path in files.items() if path in case.inputs.values() and not path.exists()]
+            document.saver.mark_unsaved(["lines", *deleted])
         document.saver.save()
         protection = Protection(case.inputs.values(), overwrite)
         try:

@@ -21,13 +21,11 @@ class Finder:
         self._jobs = jobs
         self._earlier = DamageDetector()  # from the pictures before this one
         self._detector = self._earlier
-        self._image: np.ndarray | None = None
         self._lock = threading.Lock()
 
     def leave_picture(self) -> None:
         with self._lock:
             self._earlier = self._detector
-            self._image = None
 
     def forget(self, document: Document) -> None:
         """Clear the dabs, and what was learnt from other pictures."""
@@ -42,29 +40,28 @@ class Finder:
         return dabs == DAMAGE_DAB, dabs == SOUND_DAB
 
     def _find(self, document: Document, dabs: tuple[np.ndarray, np.ndarray], box: Box, reduction: int) -> Proposal:
-        assert self._image is not None
-        found = self._detector.find(self._image, *dabs, region=box, reduction=reduction, jobs=self._jobs)
+        found = self._detector.find(document.srgb, *dabs, region=box, reduction=reduction, jobs=self._jobs)
         for excluded in (document.layers.damage, document.scan.no_data):
             if excluded is not None:
                 found = found & ~excluded[box][::reduction, ::reduction]
         return Proposal("found", box, found, reduction)
 
-    def propose(self, document: Document, view: Box | None) -> None:
-        """Without dabs of both kinds, here or on an earlier picture, there is no proposal."""
+    def propose(self, document: Document, view: Box) -> str | None:
+        """A proposal needs dabs of both kinds, here or on an earlier picture. Returns a kind that is missing."""
         with self._lock:
             damaged, sound = dabs = self._dabs(document)
             has_dabs = damaged.any(), sound.any()
-            if view is None or not (all(has_dabs) or self._earlier.is_trained):
+            if not (all(has_dabs) or self._earlier.is_trained):
+                self._detector = self._earlier
                 document.propose(None)
-                return
-            if self._image is None:
-                self._image = document.scan.srgb()
-            self._detector = self._earlier.learn(self._image, damaged, sound) if any(has_dabs) else self._earlier
+                return "sound-dab" if has_dabs[0] else "damage-dab"
+            self._detector = self._earlier.learn(document.srgb, damaged, sound) if any(has_dabs) else self._earlier
             if damaged.size <= WHOLE_PICTURE_PIXELS:
                 document.propose(self._find(document, dabs, whole(damaged.shape), reduction=1))
             else:
                 halvings = math.ceil(math.log(math.prod(extent(view)) / VIEW_PIXELS, 4))
                 document.propose(self._find(document, dabs, view, reduction=2 ** max(halvings, 0)))
+            return None
 
     def at_full_size(self, document: Document, proposal: Proposal) -> Proposal:
         if proposal.reduction == 1:

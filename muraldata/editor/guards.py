@@ -35,7 +35,7 @@ class Guard:
         if headers.get("origin", f"http://{host}") != f"http://{host}":
             return 403, "The editor answers only its own page."
         has_token = secrets.compare_digest(headers.get("authorization", "").encode(), self._authorization)
-        if path.startswith("/api") and not has_token:  # the page's own files hold nothing of the user's
+        if path.startswith("/api/") and not has_token:  # the page's own files hold nothing of the user's
             return 401, "Open the link that `muraldata edit` printed. Each start has its own."
         if "transfer-encoding" in headers:
             return 411, "A request must state its length."

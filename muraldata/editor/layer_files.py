@@ -30,7 +30,9 @@ def _image_of(pixels: np.ndarray) -> pyvips.Image:
 def _drawing(layers: Layers) -> pyvips.Image:
     tone = (_image_of(layers.painted["lines"]) == DRAWN).ifthenelse(DRAWN_TONE, EXTRACTED_TONE)
     image = _image_of(layers.guide).ifthenelse(tone, PAPER_TONE).copy()
-    note = json.dumps({"unextracted": sorted(layers.unextracted.copy())})
+    lines = layers.painted["lines"]  # where a tracing has replaced every line, none is to be extracted later
+    cells = [cell for cell in sorted(layers.unextracted) if not lines[box_of(cell, layers.shape)].all()]
+    note = json.dumps({"unextracted": cells})
     image.set_type(pyvips.GValue.gstr_type, f"png-comment-0-{NOTE_KEY}", note)
     return image
 
@@ -62,12 +64,12 @@ def _unextracted(layer: Layer, strokes: np.ndarray) -> set[Cell]:
         return {cell for cell in cells if not strokes[box_of(cell, strokes.shape)].any()}
 
 
-def load_drawing(layers: Layers, path: Path) -> None:
+def load_drawing(layers: Layers, path: Path, is_a_painters: bool) -> None:
     """Set the lines of fresh layers. The guide is left to the caller."""
     layer = read_layer(path, NO_PIXEL_LIMIT)
     require_size(path, layer.darkest, layers.shape)
     strokes = _strokes(layer, path)
-    is_a_networks = not layer.note.startswith("{") and not is_edited(path)
+    is_a_networks = not (is_a_painters or layer.note.startswith("{") or is_edited(path))
     layers.extracted = strokes if is_a_networks else strokes & (layer.darkest == EXTRACTED_TONE)
     layers.painted["lines"][strokes & ~layers.extracted] = DRAWN
     layers.unextracted = _unextracted(layer, strokes)
@@ -98,7 +100,9 @@ def edit_to_match(layers: Layers, name: str, path: Path) -> Edit:
         if name == "hints":
             new[new[..., 3] == 0] = 0
         elif name == "lines":
-            new = np.where(new == layers.guide[box], old, np.where(new, np.uint8(DRAWN), np.uint8(ERASED)))
+            is_hidden = layers.extracted[box] & (old == 0) & ~layers.guide[box]  # by damage
+            is_as_before = (new == layers.guide[box]) | is_hidden
+            new = np.where(is_as_before, old, np.where(new, np.uint8(DRAWN), np.uint8(ERASED)))
         if not np.array_equal(old, new):
             edit[name, cell] = new
     return edit

@@ -1,7 +1,7 @@
 """Which pictures the editor has been given, and where the layers of each are kept. It touches no other file."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from muraldata.base.errors import MuralError
@@ -25,6 +25,7 @@ class Picture:
     journal: Path
     result_stem: Path  # the result's path without its suffix
     in_dataset: bool = False
+    has_painters_lines: bool = False  # a drawing that was imported, and not extracted
 
     @functools.cached_property
     def id(self) -> str:
@@ -88,11 +89,12 @@ def _in_folder(scans: Path, chosen: Path | None) -> list[Picture]:
 def _in_dataset(dataset: Path, chosen: Path | None) -> list[Picture]:
     manifest = Manifest.load(dataset)
     manifest.require_sources()
+    imported = bool(manifest.settings.get("imported_lines"))
     pictures = []
     for name in sorted(manifest.sources):
         own = _among_others(manifest.path("images", name), chosen or dataset / DATASET_FOLDER, name)
         layers = own.layers | {"lines": manifest.path("lines", name), "damage": manifest.path("damage", name)}
-        pictures.append(Picture(name, own.scan, own.folder, layers, own.journal, own.result_stem, in_dataset=True))
+        pictures.append(replace(own, layers=layers, in_dataset=True, has_painters_lines=imported))
     return pictures
 
 

@@ -2,39 +2,46 @@
 
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from muraldata.base.errors import MuralError
 from muraldata.editor.cells import whole
 from muraldata.editor.document import Document
 from muraldata.editor.proposals import Proposal
-from muraldata.editor.requests import Placement
-from muraldata.imaging.files import require_size
-from muraldata.imaging.layers import as_coverage
+from muraldata.editor.requests import PointPairs
+from muraldata.imaging.fitting import resized_dabs, resized_drawing, same_proportions, scaling_note
 from muraldata.lines.drawings import read_drawing
-from muraldata.masks.read import read_mask
+from muraldata.lines.placement import fit_points
+from muraldata.masks.pairing import MaskSet
+from muraldata.masks.settings import MaskSettings
 from muraldata.restoration.damage import read_hints
 
 
 def load_mask(document: Document, path: Path, invert: bool, max_pixels: int) -> None:
-    holes, _ = read_mask(path, invert, max_pixels)
-    require_size(path, holes, document.scan.shape)
+    """A picture, or a LabelMe or COCO file."""
+    scan = document.picture.scan
+    holes, _ = MaskSet.open(path, MaskSettings(invert=invert)).only_for(scan).read_for(scan, max_pixels=max_pixels)
+    if not holes.any():
+        raise MuralError(f"{path} marks no damage on this picture.")
     document.propose(Proposal("mask", whole(holes.shape), holes))
 
 
 def load_hints(document: Document, path: Path, max_pixels: int) -> None:
     hints = read_hints(path, max_pixels)
-    require_size(path, hints, document.scan.shape)
+    scaling_note(path, hints.shape, document.scan.shape)  # refuses other proportions
+    hints = resized_dabs(hints, document.scan.shape)
     with document.lock:
         document.commit(document.layers.painting("hints", whole(hints.shape), hints[..., 3] != 0, hints))
 
 
 def load_tracing(document: Document, path: Path, max_pixels: int) -> None:
-    """One of the scan's own size is proposed as it lies. Any other waits to be placed."""
+    """One of the scan's proportions is proposed as it lies. Any other waits to be placed."""
+    shape = document.scan.shape
     document.tracing = tracing = read_drawing(path, max_pixels)
-    is_in_place = tracing.shape == document.scan.shape
-    document.propose(Proposal("drawing", whole(tracing.shape), tracing) if is_in_place else None)
+    if same_proportions(tracing.shape, shape):
+        document.propose(Proposal("drawing", whole(shape), resized_drawing(tracing, shape)))
+    else:
+        document.propose(None)
 
 
 def loaded_tracing(document: Document) -> np.ndarray:
@@ -43,9 +50,11 @@ def loaded_tracing(document: Document) -> np.ndarray:
     return document.tracing
 
 
-def place(document: Document, placement: Placement) -> None:
+def place(document: Document, points: PointPairs) -> None:
+    from muraldata.lines.registration import refine  # late, since SciPy would hold up the start
+
     tracing = loaded_tracing(document)
-    pairs = np.array(placement.pairs)
-    matrix, _ = cv2.estimateAffinePartial2D(pairs[:, :2] * tracing.shape[::-1], pairs[:, 2:].copy(), method=cv2.LMEDS)
-    lines = cv2.warpAffine(as_coverage(tracing), matrix, document.scan.shape[::-1]) > 100
-    document.propose(Proposal("drawing", whole(lines.shape), lines))
+    pairs = np.array(points.pairs)  # (N, 4)
+    placement = fit_points(pairs[:, :2] * tracing.shape[::-1], pairs[:, 2:])
+    placement = refine(placement, tracing, document.srgb, document.layers.damage)
+    document.propose(Proposal("drawing", whole(document.scan.shape), placement.apply(tracing, document.scan.shape)))

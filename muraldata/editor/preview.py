@@ -1,4 +1,4 @@
-"""The thread that keeps the fill on the screen up to date: first under a stroke, then wherever else it may have changed.
+"""The thread that renews the fill on the screen: first under a stroke, then wherever else it may have changed.
 
 With nothing to fill, it extracts the lines that are in view.
 """
@@ -85,7 +85,7 @@ class Preview:
         with self._lock:
             self._is_wanted = True
             self._lock.notify_all()
-            self._lock.wait_for(lambda: self._is_stopped or self.trouble or (self.is_ready and not self.cells_to_do))
+            self._lock.wait_for(lambda: self._is_stopped or self.trouble or not self._has_work())
             if self._is_stopped or self.trouble:
                 raise MuralError(self.trouble or "The picture has been closed.")
 
@@ -112,12 +112,12 @@ class Preview:
                 self._on_change([], False)
                 self._lock.notify_all()
 
-    def _wait_for_work(self) -> bool:
-        def has_work() -> bool:
-            return self._is_wanted and bool(not self.is_ready or self.cells_to_do or self._unextracted_in_view())
+    def _has_work(self) -> bool:
+        return bool(not self.is_ready or self.cells_to_do or self._unextracted_in_view())
 
+    def _wait_for_work(self) -> bool:
         with self._lock:
-            self._lock.wait_for(lambda: self._is_stopped or has_work())
+            self._lock.wait_for(lambda: self._is_stopped or (self._is_wanted and self._has_work()))
             self.trouble = None
             return not self._is_stopped
 
@@ -182,9 +182,11 @@ class Preview:
         return min(cells, key=lambda cell: math.dist(cell, focus), default=None)
 
     def _unextracted_in_view(self) -> set[Cell]:
-        if math.prod(extent(self._view)) * (self.scale or 1) ** 2 > MAX_EXTRACTED_VIEW_PIXELS:
-            return set()
-        return self._layers.unextracted.intersection(cells_in(self._view))
+        """All of a small picture counts as in view."""
+        for box in (whole(self._scan.shape), self._view):
+            if math.prod(extent(box)) * (self.scale or 1) ** 2 <= MAX_EXTRACTED_VIEW_PIXELS:
+                return self._layers.unextracted.intersection(cells_in(box))
+        return set()
 
     def _give_way(self, done: int, planned: int) -> None:
         if self._strokes or self._is_stopped:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from muraldata.editor.cells import whole
 from muraldata.imaging.tiles import Box, extent, grown
 
 MAX_POINTS = 20_000
@@ -33,17 +34,17 @@ class View(BaseModel):
     right: Position
     bottom: Position
 
-    def within(self, shape: tuple[int, ...]) -> Box | None:
+    def within(self, shape: tuple[int, ...]) -> Box:
+        """All of the picture, if none of it is in view."""
         rows = slice(math.floor(self.top), math.ceil(self.bottom))
         columns = slice(math.floor(self.left), math.ceil(self.right))
         box = grown((rows, columns), 0, shape)
-        return box if min(extent(box)) > 0 else None
+        return box if min(extent(box)) > 0 else whole(shape)
 
 
-class Placement(BaseModel):
+class PointPairs(BaseModel):
     # x and y as fractions of the tracing's size, and then x and y on the scan
     pairs: list[tuple[Position, Position, Position, Position]] = Field(min_length=2, max_length=MAX_PAIRS)
-    refine: bool = True
 
 
 class Acceptance(BaseModel):

@@ -13,10 +13,9 @@ from muraldata.base.messages import printable
 from muraldata.editor import loading
 from muraldata.editor.document import Document
 from muraldata.editor.exporting import export_document
-from muraldata.editor.requests import Acceptance, Export, Placement, Stroke, View
+from muraldata.editor.requests import Acceptance, Export, PointPairs, Stroke, View
 from muraldata.editor.tiles import encode_png
 from muraldata.editor.workspace import Workspace
-from muraldata.imaging.layers import as_coverage
 from muraldata.imaging.sheets import fitted
 
 TRACING_PREVIEW_PX = 2400
@@ -85,8 +84,7 @@ def layer_tile(document: Shown, level: int, row: int, column: int) -> Response:
 
 @router.post("/pictures/{picture}/view")
 def view(document: Shown, view: View) -> None:
-    if box := view.within(document.scan.shape):
-        document.preview.look_at(box)
+    document.preview.look_at(view.within(document.scan.shape))
 
 
 @router.post("/pictures/{picture}/strokes")
@@ -111,8 +109,8 @@ def save(document: Shown) -> None:
 
 
 @router.post("/pictures/{picture}/find")
-def find(document: Shown, workspace: Work, view: View) -> None:
-    workspace.finder.propose(document, view.within(document.scan.shape))
+def find(document: Shown, workspace: Work, view: View) -> dict[str, str | None]:
+    return {"missing": workspace.finder.propose(document, view.within(document.scan.shape))}
 
 
 @router.post("/pictures/{picture}/forget")
@@ -161,13 +159,13 @@ async def load(
 
 @router.get("/pictures/{picture}/tracing")
 def tracing(document: Shown) -> Response:
-    paper = fitted(as_coverage(~loading.loaded_tracing(document)), TRACING_PREVIEW_PX)
+    paper = fitted(~loading.loaded_tracing(document), TRACING_PREVIEW_PX)
     return _png(encode_png(paper[..., None].repeat(3, axis=2)))
 
 
 @router.post("/pictures/{picture}/place")
-def place(document: Shown, placement: Placement) -> None:
-    loading.place(document, placement)
+def place(document: Shown, points: PointPairs) -> None:
+    loading.place(document, points)
 
 
 @router.post("/pictures/{picture}/export")

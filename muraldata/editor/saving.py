@@ -33,6 +33,7 @@ class Saver:
     """`lock` guards the layers. They are written without it: an edit that tears a file is in the journal too."""
 
     def __init__(self, picture: Picture, layers: Layers, lock: threading.Condition, feed: Feed) -> None:
+        self._picture = picture
         self._files = picture.layers
         self._layers = layers
         self._lock = lock
@@ -56,7 +57,7 @@ class Saver:
             if not path.exists():
                 continue
             if name == "lines":
-                load_drawing(layers, path)
+                load_drawing(layers, path, self._picture.has_painters_lines)
             else:
                 layers.apply(edit_to_match(layers, name, path))
         if self._files["lines"].exists():
@@ -83,7 +84,8 @@ class Saver:
             self._overdue = now + LONGEST_WAIT_SECONDS
         self._due = min(self._overdue, now + PAUSE_SECONDS + PAUSE_SECONDS_A_PIXEL * self._layers.damage.size)
         self._unsaved.update(names)
-        if "damage" in self._unsaved:  # which hides extracted lines
+        # Damage hides extracted lines. A dataset does that by itself, and its drawing should stay unedited.
+        if "damage" in self._unsaved and not self._picture.in_dataset:
             self._unsaved.add("lines")
         self._edits += 1
 

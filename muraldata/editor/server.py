@@ -24,7 +24,7 @@ MAX_CONNECTIONS = 100
 STATIC = Path(__file__).parent / "static"
 # Stated here, because Windows may take a script for plain text, which a browser refuses to run.
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_STATUSES = {UnknownPicture: 404, Closed: 409, WouldReplace: 412}
+_STATUSES: dict[type, int] = {UnknownPicture: 404, Closed: 409, WouldReplace: 412}
 
 
 def _refuse(request: Request, error: Exception) -> Response:
@@ -35,7 +35,7 @@ def _refuse(request: Request, error: Exception) -> Response:
 
 
 def _application(workspace: Workspace) -> FastAPI:
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, telemetry={"auto_configure": False})
     app.state.workspace = workspace
     app.include_router(router)
     for kind in (MuralError, OSError, RequestValidationError):

@@ -21,7 +21,8 @@ THIN_MARK_GAIN = 1.6  # reduced, a line would fade from sight
 TINTS = {  # as in static/paints.js
     "waiting": (255, 84, 112),
     "damage": (255, 84, 112),
-    "extracted": (150, 205, 255),
+    "outline": (255, 84, 112),
+    "extracted": (70, 140, 255),
     "drawn": (0, 224, 255),
     "proposal": (255, 214, 64),
     "damage-dab": (255, 84, 112),
@@ -85,7 +86,7 @@ class LayerTiles:
         if min(extent(box)) <= 0:
             return {}
         planes = {"hints": layers.painted["hints"][box]}
-        marks = {}
+        marks: Planes = {}
         if (damage := layers.damage[box]).any():
             filled, change = self._fills.read(cell)
             change[filled & ~damage] = 0
@@ -115,6 +116,11 @@ class LayerTiles:
         if (level, cell) not in self._reduced:
             self._reduced[level, cell] = self._from_children(level, cell)
         return self._reduced[level, cell]
+
+
+def outline_of(coverage: np.ndarray) -> np.ndarray:
+    """One pixel wide at any level, so that it is as fine on the screen."""
+    return coverage - cv2.erode(coverage, cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3)))
 
 
 def sprite(name: str, plane: np.ndarray, scan_tile: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ from muraldata.editor.finding import WHOLE_PICTURE_PIXELS, Finder
 from muraldata.editor.library import Picture
 from muraldata.editor.model import Model
 from muraldata.editor.settings import EditSettings
+from muraldata.imaging.tiles import Box
 
 POLL_SECONDS = 20
 
@@ -29,6 +30,11 @@ def _remove_if_unused(folder: Path) -> None:
         if {path.name for path in folder.iterdir()} <= {LOCK_NAME}:
             (folder / LOCK_NAME).unlink(missing_ok=True)
             folder.rmdir()
+
+
+def _edges(box: Box) -> list[int]:
+    rows, columns = box
+    return [columns.start, rows.start, columns.stop, rows.stop]
 
 
 def _status_of(document: Document) -> dict[str, Any]:
@@ -124,10 +130,9 @@ class Workspace:
         revision, boxes = self.feed.wait(since, POLL_SECONDS)
         document = self._document
         picture = document.picture if document else self._current
-        changed = boxes and [[columns.start, rows.start, columns.stop, rows.stop] for rows, columns in boxes]
         return {
             "revision": revision,
-            "changed": changed,
+            "changed": None if boxes is None else list(map(_edges, boxes)),
             "notices": [printable(text) for number, text in list(self.feed.notices) if since < number <= revision],
             "picture": picture.id,
             "document": document and _status_of(document),

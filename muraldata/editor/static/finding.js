@@ -26,7 +26,8 @@ export async function findAgain() {
     while (isOutdated && state.step === "find" && state.document) {
       await afterStrokes();
       isOutdated = false;
-      await request(`pictures/${state.picture}/find`, view());
+      const { missing } = await (await request(`pictures/${state.picture}/find`, view())).json();
+      update({ missingDab: missing });
     }
     if (state.step !== "find") await request(`pictures/${state.picture}/discard`, {});
   } catch (error) {

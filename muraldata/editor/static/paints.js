@@ -33,11 +33,13 @@ const overlay = (sprite, opacity, paintedBy = [], erasedBy = paintedBy) => ({ sp
 /** What lies over the scan, from the bottom up. */
 export function overlays() {
   const { step, tool } = state;
+  const isPlacing = state.placing || state.document?.proposal === "drawing";
   const shown = [overlay("after", 1, [], ["damage"])];
   const seesDamage = state.showsInvented || (step === "damage" && tool === "eraser");
   shown.push(overlay(seesDamage ? "damage" : "waiting", 0.5, ["damage"]));
-  if (step === "lines" && !state.placing) {
-    if (!state.document?.proposal) shown.push(overlay("extracted", 0.6, [], ["lines"]));
+  if (["lines", "hints"].includes(step) && !isPlacing) shown.push(overlay("outline", 0.55));
+  if (step === "lines" && !isPlacing) {
+    shown.push(overlay("extracted", 0.6, [], ["lines"]));
     shown.push(overlay("drawn", 1, ["lines"]));
   }
   if (step === "hints") shown.push(overlay("drawn", 0.45), overlay("hints", 1, ["hints"]));

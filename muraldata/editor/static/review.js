@@ -6,7 +6,7 @@ import { state, subscribe, update } from "./state.js";
 import { LEAST_PAIRS, pairCount, removeLastPoint, startPlacing } from "./tracing.js";
 
 const TEXTS = {
-  found: "Yellow would be filled. Correct it with more dabs.",
+  found: "Yellow is proposed as damage.",
   mask: "Yellow is the damage in this file.",
   drawing: "Yellow is the drawing in this file.",
 };

@@ -36,6 +36,8 @@ export const state = {
   /** @type {string | null} Slow work that the page is waiting for. */
   busy: null,
   isFinding: false,
+  /** @type {Dab | null} The kind of dab without which nothing can be proposed. */
+  missingDab: "damage-dab",
   unsentStrokes: 0,
 };
 

@@ -9,7 +9,9 @@ import { state, subscribe, update } from "./state.js";
 /** @import { Dab, Picture, Step, Tool } from "./types.js" */
 
 const ADVICE = {
-  find: "Dab a little damage, then a little sound paint. The rest is proposed for you to accept.",
+  "damage-dab": "Dab a little damage, then a little sound paint. The rest is proposed for you to accept.",
+  "sound-dab": "Now choose Sound, and dab each colour of the sound paint.",
+  find: "Dab Damaged where a loss was missed, and Sound where paint was taken for one.",
   damage: "Paint over a loss, rim included, and it is filled. For many small losses, use Find.",
   lines: "Draw the missing outlines through each loss, and close them: colour spreads up to a line.",
   hints: "Alt-click to pick a colour. A dab in a loss then colours the outlined part around it.",
@@ -35,7 +37,7 @@ function showOptions() {
   showChoice("step", step);
   showChoice("tool", state.tool);
   showChoice("dab", state.dab);
-  setText("advice", ADVICE[step]);
+  setText("advice", ADVICE[step === "find" ? (state.missingDab ?? step) : step]);
   setText("load", LOAD_LABELS[step]);
   element("load").hidden = step === "find";
   element("dab-kinds").hidden = element("forget").hidden = step !== "find";
@@ -90,7 +92,10 @@ pictures.onchange = () => {
 };
 button("previous").onclick = () => actions.openPicture(actions.pictureIndex() - 1);
 button("next").onclick = () => actions.openPicture(actions.pictureIndex() + 1);
-button("forget").onclick = () => command("forget");
+button("forget").onclick = async () => {
+  await command("forget");
+  update({ dab: "damage-dab", missingDab: "damage-dab" });
+};
 button("undo").onclick = actions.undo;
 button("redo").onclick = actions.redo;
 button("split").onclick = actions.toggleSplit;
