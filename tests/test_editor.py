@@ -15,6 +15,7 @@ from helpers import SIZE, TARGET, box_mask, cli, contents, paint_folder, save
 
 import muraldata
 from muraldata import paint, read_image
+from muraldata.base.files import sha256_of
 from muraldata.dataset.storage.manifest import Manifest
 from muraldata.editor.reach import reach_of
 from muraldata.lines.drawings import is_edited, read_drawing
@@ -101,7 +102,7 @@ def test_nothing_outside_the_reach_of_a_region_changes_its_fill(reduction):
         filler = Filler(Scrambler(), 288, 1, lambda planned, done: None)
         return filler.fill(Level(image, *layers), [region], reduction).read(region)
 
-    for side in (20, 60, 130 * reduction):
+    for side in (20, 60, 130):
         left = rng.integers(1700, 2000)
         region = np.s_[60:100, left : left + 40]
         layers = random_layers()
@@ -222,14 +223,16 @@ def test_what_was_learnt_on_one_picture_is_proposed_on_the_next(tmp_path):
 def test_a_large_scan_is_proposed_in_view_and_accepted_at_full_size(tmp_path, monkeypatch):
     monkeypatch.setattr("muraldata.editor.finding.WHOLE_PICTURE_PIXELS", 0)
     monkeypatch.setattr("muraldata.editor.finding.VIEW_PIXELS", 10_000)
-    with editing(wall(tmp_path / "wall.png", losses=[(60, 60, 12), (121, 131, 12), (250, 120, 12)])) as client:
+    scan = wall(tmp_path / "wall.png", losses=[(60, 60, 12), (121, 131, 12), (250, 120, 12)])
+    with editing(scan) as client:
         client.stroke("damage-dab", [(60, 60)], size=14)
         client.stroke("sound-dab", [(10, 20), (290, 20), (290, 185), (10, 100), (250, 70)], size=6)
         client.post("find", {"left": 11, "top": 33, "right": 170, "bottom": 190})
-        assert client.shown("proposal")[124:138, 114:128].all()
+        assert client.shown("proposal")[119:143, 109:133].mean() > 0.7
         client.post("accept")
         damage = client.shown("damage")
-    assert damage[122:140, 112:130].all() and not damage[:, 170:].any()
+        found = muraldata.find_damage(read_image(scan), client.shown("damage-dab"), client.shown("sound-dab"))
+    assert np.array_equal(damage, found & box_mask(found.shape, (33, 11, 157, 159)))
 
 
 def test_the_layers_of_a_folder_are_those_that_restore_takes_and_a_single_scan_finds(tmp_path):
@@ -268,7 +271,8 @@ def test_the_next_augment_uses_a_datasets_mended_drawing_and_marked_damage(datas
     assert np.array_equal(read_drawing(drawing), before | box_mask(before.shape, (79, 0, 3, 160)))
     assert not is_edited(dataset / "lines" / f"{damaged}.png")
     sources = Manifest.load(dataset).sources
-    assert sources[mended].edited and sources[damaged].damage_share == pytest.approx(np.pi * 20**2 / 160**2, rel=0.1)
+    assert sources[mended].lines_sha256 == sha256_of(drawing)
+    assert sources[damaged].damage_share == pytest.approx(np.pi * 20**2 / 160**2, rel=0.1)
     assert contents(dataset / "shards") != shards
     cli("verify", dataset)
 

@@ -24,7 +24,7 @@ TINTS = {  # as in static/paints.js
     "outline": (255, 84, 112),
     "extracted": (70, 140, 255),
     "drawn": (0, 224, 255),
-    "proposal": (255, 214, 64),
+    "proposal": (160, 70, 255),
     "damage-dab": (255, 84, 112),
     "sound-dab": (64, 224, 144),
 }

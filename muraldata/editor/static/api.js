@@ -41,8 +41,8 @@ export const messageOf = (error) => (error instanceof RequestError ? error.messa
  */
 export async function request(path, body) {
   const headers = new Headers({ Authorization: `Bearer ${localStorage.getItem(TOKEN_KEY)}` });
-  /** @type {RequestInit} */
-  const options = { headers, method: body ? "POST" : "GET" };
+  /** @type {RequestInit} With its cache, a browser would make one tab wait for the same request of another. */
+  const options = { headers, method: body ? "POST" : "GET", cache: "no-store" };
   if (body instanceof Blob) {
     options.body = body;
   } else if (body) {

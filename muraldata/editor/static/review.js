@@ -6,9 +6,9 @@ import { state, subscribe, update } from "./state.js";
 import { LEAST_PAIRS, pairCount, removeLastPoint, startPlacing } from "./tracing.js";
 
 const TEXTS = {
-  found: "Yellow is proposed as damage.",
-  mask: "Yellow is the damage in this file.",
-  drawing: "Yellow is the drawing in this file.",
+  found: "Violet is proposed as damage.",
+  mask: "Violet is the damage in this file.",
+  drawing: "Violet is the drawing in this file.",
 };
 
 const chooser = typed("file", HTMLInputElement);
