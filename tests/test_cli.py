@@ -17,6 +17,7 @@ from muraldata.base.settings import Settings
 from muraldata.cli.main import main
 from muraldata.dataset.settings import AugmentSettings, BuildSettings, ExportSettings, MaskSettings, VerifySettings
 from muraldata.dataset.storage.options import FOR_ONE_RUN
+from muraldata.editor.settings import EditSettings
 from muraldata.evaluation.settings import EvaluateSettings
 from muraldata.restoration.settings import RestoreSettings
 from muraldata.training.settings import TrainSettings
@@ -28,6 +29,7 @@ def test_help_and_a_rerun_load_no_heavy_library(raw, dataset):
     script = """
 import sys
 from muraldata.cli.main import main
+from muraldata.editor.settings import EditSettings
 for words in (["--help"], ["build-lines", *sys.argv[1:]], ["augment", sys.argv[2], "--target=100", "--size=64"]):
     main(words, standalone_mode=False)
 main(["evaluate", "--shards", sys.argv[2], "--features=none", "--limit=1", "--buckets=1-10"], standalone_mode=False)
@@ -79,6 +81,7 @@ def test_no_repeated_option_is_dropped(name):
 
 
 FUNCTIONS = {
+    "edit": ("edit", EditSettings),
     "augment": ("augment", AugmentSettings),
     "build-lines": ("build_lines", BuildSettings),
     "demo": ("demo", DemoSettings),
