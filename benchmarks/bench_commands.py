@@ -2,10 +2,15 @@
 
 from pathlib import Path
 
+import numpy as np
 from measuring import call, command, fresh, paintings, row
 
+from muraldata.base.files import write_bytes
 from muraldata.dataset.sources.duplicates import update_groups
 from muraldata.dataset.storage.manifest import Manifest
+from muraldata.imaging.files import read_image, write_image
+from muraldata.imaging.layers import write_bits
+from muraldata.masks.generate import generate_mask
 
 
 def _regroup(out: Path) -> None:
@@ -35,7 +40,8 @@ def small(work: Path, device: str) -> None:
     row("`--help`", "", command("--help"))
     out = _dataset(work, device, 24, 720, 1008, 256)
     row("`masks`", "1,500 masks of 256 px", command("masks", out, "--seed", 1))
-    row("`evaluate`", "24 pairs, 4 rows", command("evaluate", "--shards", out, "--device", device))
+    row("`export`", "1,008 samples of 256 px", command("export", out, "--to", fresh(work / "export")))
+    row("`evaluate`", "24 pairs, 4 rows", command("evaluate", "--shards", out, "--limit", 4, "--device", device))
     (work / "run.toml").write_text("[build-lines]\n[augment]\ntarget = 1008\n")
     raw = paintings(work, 24, 720)
     row("`run`, all done", "24 pictures", command("run", work / "run.toml", "--raw", raw, "--dataset", out))
@@ -44,6 +50,30 @@ def small(work: Path, device: str) -> None:
 
 def paper(work: Path, device: str) -> None:
     _dataset(work, device, 1714, 720, 75_072, 256)
+
+
+def _as_published(raw: Path, built: Path, folder: Path) -> Path:
+    """The layout of DhMurals1714: JPEG drawings, and masks of 512 px for the held-out pictures."""
+    manifest = Manifest.load(built)
+    for number, (name, source) in enumerate(manifest.sources.items()):
+        part = folder / source.split
+        write_bytes(part / "images" / source.file, (raw / source.file).read_bytes())
+        write_image(part / "edges" / f"{name}.jpg", read_image(manifest.path("lines", name)))
+        if source.split != "train":
+            mask = generate_mask(np.random.default_rng(number), 512, "20-30", "strokes")
+            write_bits(part / "masks" / f"{name}.png", mask)
+    return folder
+
+
+def published(work: Path, device: str, sources: int = 1714) -> None:
+    """The baseline is build-lines on the same pictures."""
+    raw = paintings(work, sources, 720)
+    built = fresh(work / "out")
+    building = command("build-lines", raw, built, "--device", device)
+    importing = ("import", _as_published(raw, built, fresh(work / "published")), fresh(work / "imported"))
+    pictures = f"{sources:,} pictures of 720 px"
+    row("`import`", pictures, command(*importing), building)
+    row("its rerun", pictures, command(*importing))
 
 
 def tenfold(work: Path, device: str) -> None:

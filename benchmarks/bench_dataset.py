@@ -10,6 +10,8 @@ from measuring import HERE, call, command, fresh, paintings, python, row
 import muraldata
 from muraldata.base.devices import torch_threads
 from muraldata.dataset.storage.manifest import Manifest
+from muraldata.imaging.layers import write_bits
+from muraldata.masks.generate import generate_mask
 
 
 def lines(work: Path, device: str) -> None:
@@ -34,6 +36,26 @@ def augment(work: Path, device: str) -> None:
         fresh(out / "shards")
         ours = command("augment", out, "--target", 48 * len(names), "--size", size)
         row(f"`augment --size {size}`", f"{48 * len(names):,} samples", ours, plain)
+
+
+def _damage_masks(raw: Path, folder: Path) -> Path:
+    """A mask for every picture, with flakes and losses all over it, so that nearly every sample has some damage."""
+    for number, path in enumerate(sorted(raw.iterdir())):
+        kind = ("flaking", "losses", "cracks")[number % 3]
+        write_bits(folder / f"{path.stem}.png", generate_mask(np.random.default_rng(number), 720, "10-20", kind))
+    return folder
+
+
+def damage(work: Path, device: str) -> None:
+    """The baseline is the same command on the same pictures without masks."""
+    raw = paintings(work, 200, 720)
+    costs = []
+    for masks in (_damage_masks(raw, fresh(work / "damage")), None):
+        out = fresh(work / "out")
+        muraldata.build_lines(raw, out, damage=masks, device=device)
+        target = 48 * len(Manifest.load(out).names_in("train"))
+        costs.append(command("augment", out, "--target", target))
+    row("`augment`, every source with a damage mask", f"{target:,} samples", *costs)
 
 
 def loader(work: Path, device: str) -> None:
