@@ -4,13 +4,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from bench_commands import paper, small, tenfold
-from bench_dataset import augment, lines, loader
+from bench_commands import paper, published, small, tenfold
+from bench_dataset import augment, damage, lines, loader
 from bench_models import inference, training
 from bench_scans import scans
 
 SUITES = {
-    suite.__name__: suite for suite in (lines, augment, loader, training, inference, scans, small, paper, tenfold)
+    suite.__name__: suite
+    for suite in (lines, augment, damage, loader, training, inference, scans, small, paper, published, tenfold)
 }
 
 if __name__ == "__main__":

@@ -12,6 +12,8 @@ from PIL import Image
 
 import muraldata
 from muraldata import ShardDataset, paint
+from muraldata.dataset.samples.views import Pyramid, random_view
+from muraldata.dataset.settings import SampleSettings
 from muraldata.dataset.storage.manifest import Manifest
 from muraldata.dataset.storage.shards import ShardReader
 from muraldata.lines.settings import LineSettings
@@ -116,6 +118,16 @@ def test_no_valid_pixel_takes_colour_from_the_damage(magenta, green):
     for one, other in zip(ShardDataset(magenta / "out"), ShardDataset(green / "out"), strict=True):
         assert torch.equal(one["valid"], other["valid"])
         assert ((one["image"].int() - other["image"]).abs() * one["valid"]).max() <= 2  # rounding in the warp
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_at_any_scale_a_valid_pixel_is_free_of_damage(seed):
+    rng = np.random.default_rng(seed)
+    damage = rng.random((301, 277)) < 0.002
+    pyramid = Pyramid(np.dstack([damage * np.uint8(255)] * 3), np.zeros_like(damage), damage)
+    view = random_view(rng, damage.shape, SampleSettings(size=32, max_span=6))
+    image, _ = pyramid.render(view, 32)
+    assert image[~pyramid.render_damage(view, 32)].max() <= 1
 
 
 def test_held_out_holes_keep_their_bucket_among_the_valid_pixels(magenta):

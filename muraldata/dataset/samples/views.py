@@ -81,37 +81,40 @@ class _Levels:
         self.whole = pixels
         self._levels = {0: pixels}
 
-    def _level(self, level: int) -> np.ndarray:
+    def level(self, level: int) -> np.ndarray:
         if level in self._levels:
             return self._levels[level]
         height, width = (round(side / 2 ** (level / LEVELS_PER_OCTAVE)) for side in self.whole.shape[:2])
         steps = level % LEVELS_PER_OCTAVE
         if steps:  # the area filter is only quick at halving
             sigma = ANTIALIAS_SIGMA * 2 ** (steps / LEVELS_PER_OCTAVE)
-            smooth = cv2.GaussianBlur(self._level(level - steps), (3, 3), sigma)
+            smooth = cv2.GaussianBlur(self.level(level - steps), (3, 3), sigma)
             self._levels[level] = cv2.resize(smooth, (width, height))
         else:
-            self._levels[level] = resized(self._level(level - LEVELS_PER_OCTAVE), height, width)
+            self._levels[level] = resized(self.level(level - LEVELS_PER_OCTAVE), height, width)
         return self._levels[level]
 
-    def window(self, view: View, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """The pixels that a view reads, and the (2, 3) map from the sample into them."""
-        level = math.ceil(math.log2(view.span) * LEVELS_PER_OCTAVE - LEVEL_TOLERANCE)
-        source = self._level(max(0, level))
-        scale_y = source.shape[0] / self.whole.shape[0]
-        scale_x = source.shape[1] / self.whole.shape[1]
-        centre_x, centre_y = view.centre
-        cos = math.cos(view.angle)
-        sin = math.sin(view.angle)
-        mirror = -1 if view.mirrored else 1
-        # OpenCV has pixel centres at whole numbers, hence the half pixel.
-        columns, x_row = _axis_map((mirror * cos, -sin), scale_x * view.span, scale_x * centre_x - 0.5, size)
-        rows, y_row = _axis_map((mirror * sin, cos), scale_y * view.span, scale_y * centre_y - 0.5, size)
-        return source[rows, columns], np.array([x_row, y_row])
+
+def _level_for(view: View) -> int:
+    return max(0, math.ceil(math.log2(view.span) * LEVELS_PER_OCTAVE - LEVEL_TOLERANCE))
 
 
-def _warp(window: np.ndarray, matrix: np.ndarray, size: int) -> np.ndarray:
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+def _window(level: np.ndarray, shape: tuple[int, int], view: View, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """What a view reads of one level of a source of that `shape`, and the (2, 3) map from the sample into it."""
+    scale_y = level.shape[0] / shape[0]
+    scale_x = level.shape[1] / shape[1]
+    centre_x, centre_y = view.centre
+    cos = math.cos(view.angle)
+    sin = math.sin(view.angle)
+    mirror = -1 if view.mirrored else 1
+    # OpenCV has pixel centres at whole numbers, hence the half pixel.
+    columns, x_row = _axis_map((mirror * cos, -sin), scale_x * view.span, scale_x * centre_x - 0.5, size)
+    rows, y_row = _axis_map((mirror * sin, cos), scale_y * view.span, scale_y * centre_y - 0.5, size)
+    return level[rows, columns], np.array([x_row, y_row])
+
+
+def _warp(window: np.ndarray, matrix: np.ndarray, size: int, interpolation: int) -> np.ndarray:
+    flags = interpolation | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(window, matrix, (size, size), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
@@ -127,6 +130,7 @@ class Pyramid:
         rgba = cv2.cvtColor(image, cv2.COLOR_RGB2RGBA)
         self._picture = _Levels(cv2.insertChannel(as_coverage(lines), rgba, 3))
         self._damage = None if damage is None else _Levels(as_coverage(damage))
+        self._damaged_blocks: dict[int, np.ndarray] = {}  # by level
 
     def crop(self, top: int, left: int, size: int) -> Layers:
         """An unchanged square: (size, size, 3) uint8, and its (size, size) bool lines and damage."""
@@ -137,19 +141,28 @@ class Pyramid:
 
     def render(self, view: View, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The view as (size, size, 3) uint8, and its (size, size) bool lines."""
-        window, matrix = self._picture.window(view, size)
+        window, matrix = _window(self._picture.level(_level_for(view)), self.shape, view, size)
         # A copy brings the neighbourhood into the cache twice as fast as the warp's own scattered reads would.
-        both = _warp(window.copy(), matrix, size)
+        both = _warp(window.copy(), matrix, size, cv2.INTER_LINEAR)
         return cv2.cvtColor(both, cv2.COLOR_RGBA2RGB), strokes_from(cv2.extractChannel(both, 3), view.span)
 
     def render_damage(self, view: View, size: int) -> np.ndarray | None:
-        """(size, size) bool: each pixel of the view that takes any of its colour from damage. None if none does."""
+        """(size, size) bool: each pixel of the view that takes any of its colour from damage. None if none does.
+
+        The picture's warp mixes a block of 2 x 2 pixels. Looking up whether that block has damage takes half the time
+        of a second such warp.
+        """
         if self._damage is None:
             return None
-        window, matrix = self._damage.window(view, size)
+        level = _level_for(view)
+        if level not in self._damaged_blocks:
+            is_damaged = (self._damage.level(level) > 0).view(np.uint8)
+            self._damaged_blocks[level] = cv2.dilate(is_damaged, np.ones((2, 2), np.uint8), anchor=(0, 0))
+        window, matrix = _window(self._damaged_blocks[level], self.shape, view, size)
         if not cv2.hasNonZero(window):
             return None
-        return _warp(window, matrix, size) > 0
+        matrix[:, 2] -= 0.5  # so that the nearest pixel is the block's top left one
+        return _warp(window, matrix, size, cv2.INTER_NEAREST).view(bool)
 
 
 def recolour(

@@ -31,6 +31,8 @@ MARKER = ".muraldata-export.json"
 LAYOUT_VERSION = 2  # raise it when the same pairs would be written differently, so that old exports are renewed
 PAIRS_PER_TASK = 128
 BYTES_PER_PIXEL = 3.5  # of all the files of a pair
+_UNFILTERED = (cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE)  # quicker and smaller for two tones
+_PHOTOGRAPH = (cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY)  # grain has no runs to look for
 _OUR_NAMES = re.compile(r"[0-9a-f]{16}_\d{5,}(_\d+-\d+)?\.png")
 
 Row = dict[str, str]  # of index.jsonl
@@ -44,14 +46,14 @@ def _folders_of(pairs: Pairs) -> list[str]:
 
 
 def _png(pixels: np.ndarray) -> bytes:
-    """8 bits a channel, since other tools would read a 1-bit PNG as 0 and 1."""
-    return cv2.imencode(".png", pixels)[1].tobytes()
+    """A two-tone layer with 8 bits a channel, since other tools would read a 1-bit PNG as 0 and 1."""
+    return cv2.imencode(".png", pixels, _UNFILTERED)[1].tobytes()
 
 
 def _picture_files(pair: Pair, folders: list[str]) -> dict[str, bytes]:
     """Those that are the same for every mask."""
     files = {
-        "images": encode(pair.image),
+        "images": encode(pair.image, options=_PHOTOGRAPH),
         # MuralNet's loader takes 1 - rgb2gray(drawing), which needs three channels. It takes masks as they are.
         "lines": _png(cv2.cvtColor(as_coverage(~pair.lines), cv2.COLOR_GRAY2BGR)),
         "edges": _png(as_coverage(pair.sketch)),

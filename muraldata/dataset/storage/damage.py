@@ -9,19 +9,26 @@ from muraldata.base.errors import MuralError
 from muraldata.base.files import sha256_of, stamp_of
 from muraldata.dataset.storage.manifest import Manifest, Source
 from muraldata.imaging.files import NO_PIXEL_LIMIT, require_size
-from muraldata.imaging.layers import write_bits
+from muraldata.imaging.layers import Layer, read_layer, write_bits
 from muraldata.lines.drawings import write_drawing
-from muraldata.masks.read import read_mask
+from muraldata.masks.read import holes_in
 
 RIM_PX = 3  # how far from a loss the line network and Canny draw its outline
 MAX_DAMAGE_SHARE = 0.5  # of a crop that is still used
+
+
+def _is_black_and_white(layer: Layer) -> bool:
+    """As nearly every mask is, which spares the search for soft edges and noise."""
+    is_grey = np.array_equal(layer.darkest, layer.brightest)
+    return layer.alpha is None and is_grey and np.count_nonzero(layer.darkest) == np.count_nonzero(layer.darkest == 255)
 
 
 def read_damage(path: Path, shape: tuple[int, ...]) -> np.ndarray | None:
     """H x W bool, True on damage. None if there is no file, or it marks nothing."""
     if not path.exists():
         return None
-    damage, _ = read_mask(path, max_pixels=NO_PIXEL_LIMIT)
+    layer = read_layer(path, NO_PIXEL_LIMIT)
+    damage = layer.darkest > 0 if _is_black_and_white(layer) else holes_in(layer, invert=False, path=path)[0]
     require_size(path, damage, shape)
     return damage if damage.any() else None
 
