@@ -32,7 +32,7 @@ MOTTLING_RIM_PX = 6  # it fades in from the rim over this distance
 SEAM_SIGMAS_PX = (1.0, 3.0)  # smooth the cells' borders in the middle and the broad band
 
 # Of the pattern, the marks and the grain: the most that the network may add, and the logit at which it starts.
-MAX_GAINS = (1.0, 1.0, 1.2)
+MAX_GAINS = (1.0, 1.0, 1.4)
 START_LOGITS = (-1.0, -2.0, 0.5)
 LAYER_GAIN, LINE_GAIN = 12.0, 3.0  # bring the inputs to about unit range
 RESIDUAL_GAIN = 3.0

@@ -88,7 +88,7 @@ class LiteRecipe(Recipe):
     model: Lite
     learning_rate = 2e-3
     ema_decay = 0.995
-    loss_weights: ClassVar = {"l1": 1.0, "lines": 0.04, "content": 0.4, "detail": 0.03}
+    loss_weights: ClassVar = {"l1": 1.0, "lines": 0.04, "content": 0.4, "detail": 0.04}
 
     def stages(self) -> list[Stage]:
         pixels = Stage("pixels", self.model, self._pixel_losses, share=0.75)
