@@ -18,6 +18,7 @@ _FIXED: dict[str, dict[str, Any]] = {
         "detail_gain": 8.0,
         "region_trust": 0.7,
         "correction_scale": 0.25,
+        "least_contrast": 0.0,
         "line_cues": False,
         "context_blocks": 0,
         "draws_lines": False,

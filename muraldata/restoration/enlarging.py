@@ -17,7 +17,7 @@ ENOUGH_INTACT_SHARE = 0.4  # a window with less than this borrows swatches from 
 SWATCH_PX = 32  # at the coarser level
 SWATCHES, SWATCH_CANDIDATES = 24, 96
 COLOUR_WEIGHT = 0.25  # of the local colour in the comparison, beside the pattern's 1
-GRAIN_LIMIT = 3.0  # copied detail saturates at this multiple of the typical, so that a stroke leaves no ghost
+GRAIN_LIMIT = 5.0  # copied detail saturates at this multiple of the typical, so that a stroke leaves no ghost
 
 
 def coarse_box(box: Box, coarse: Level, factor: int) -> Box:

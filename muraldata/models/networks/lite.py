@@ -39,6 +39,7 @@ class LiteConfig(Settings):
     detail_gain: float = setting(8.0, "Scale of the small colour differences that the U-Net is given.")
     region_trust: float = setting(0.7, "Share of the fill within lines before the U-Net changes it.")
     correction_scale: float = setting(0.25, "Scale of the U-Net's own correction to the colour.")
+    least_contrast: float = setting(0.002, "Where a window has less contrast, the U-Net's correction fades.", low=0)
     line_cues: bool = setting(True, "Give the U-Net a fill that never crosses a line, and the ink of nearby lines.")
     context_blocks: int = setting(1, "Further pairs of attention and residual block at 1/16 size.", low=0)
     draws_lines: bool = setting(True, "Also guess the lines in the holes.")
@@ -192,6 +193,9 @@ class Lite(Inpainter):
             features = self._unet(x)
 
         correction, trust = F.pixel_shuffle(self.last(features), 2).float().split([3, 1], dim=1)
+        if config.least_contrast:  # a flat wall gives nothing to go by, so any correction would be the U-Net's bias
+            contrast = (detail.abs() + guide).mean(dim=(1, 2, 3), keepdim=True)
+            correction = correction * contrast**2 / (contrast**2 + config.least_contrast**2)
         mixed = smooth + (config.region_trust + trust) * _upsample(to_region, 2)
         line_logits = torch.full_like(mask, LINE_PRIOR_LOGIT)
         if config.draws_lines:
