@@ -1,15 +1,16 @@
-"""Very large scans."""
+"""Restoring, from one window to very large scans."""
 
+import functools
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pyvips
-from measuring import command, fresh, row
+from measuring import call, command, fresh, row
 
 import muraldata
 from muraldata.imaging.layers import write_bits
-from muraldata.masks.generate import losses
+from muraldata.masks.generate import losses, strokes
 
 
 def _scan(height: int, width: int) -> np.ndarray:
@@ -42,4 +43,21 @@ def scans(work: Path, device: str) -> None:
             "`restore`",
             f"{side**2 // 10**6} MP, {bits} bits, 2 % damage",
             command("restore", *files, "--device", device),
+        )
+
+
+def fills(work: Path, device: str) -> None:
+    """`Restorer` beside PatchMatch, with no drawing. Each gets the same arrays, and is already loaded."""
+    import patchmatch
+
+    restorer = muraldata.Restorer(device=device)
+    for side, share in ((256, 0.35), (1000, 0.02)):
+        image = _scan(1000, 1000)[:side, :side].copy()
+        mask = strokes(np.random.default_rng(0), side, share) if side == 256 else _scattered_damage(side, share)
+        baseline = call(functools.partial(patchmatch.inpaint, image, mask, patch_size=3), 1)
+        row(
+            "`Restorer`",
+            f"{side} px, {100 * share:.0f} % damage",
+            call(functools.partial(restorer, image, mask)),
+            baseline,
         )

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from bench_commands import paper, published, small, tenfold
 from bench_dataset import augment, damage, lines, loader
+from bench_editor import editor
+from bench_evaluate import evaluate
+from bench_finding import finding
 from bench_models import inference, training
-from bench_scans import scans
+from bench_scans import fills, scans
 
-SUITES = {
-    suite.__name__: suite
-    for suite in (lines, augment, damage, loader, training, inference, scans, small, paper, published, tenfold)
-}
+_FEATURES = (lines, augment, damage, loader, training, inference, evaluate, fills, scans, finding, editor)
+SUITES = {suite.__name__: suite for suite in (*_FEATURES, small, paper, published, tenfold)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -143,5 +143,5 @@ def test_adapting_fits_a_copy_of_the_model_to_the_wall(restorer, monkeypatch):
     before = restorer(wall, mask, lines_mode="none")
     monkeypatch.setattr(adapting, "time", SimpleNamespace(monotonic=itertools.count().__next__))  # a step a second
     adapted = restorer.adapted(wall, mask, 16, np.zeros_like(mask))
-    assert adapted.adaptation.steps == 15 and np.array_equal(restorer(wall, mask, lines_mode="none"), before)
+    assert adapted.adaptation.steps == 16 and np.array_equal(restorer(wall, mask, lines_mode="none"), before)
     assert psnr(adapted(wall, mask, lines_mode="none"), wall, mask) > psnr(before, wall, mask) + 1

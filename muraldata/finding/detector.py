@@ -4,19 +4,14 @@ import numpy as np
 
 from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.parallel import parallel_map
-from muraldata.finding.checks import checked_layer, checked_picture, checked_region, reject_overlap
 from muraldata.finding.classifier import Classifier
 from muraldata.finding.features import View
-from muraldata.finding.lessons import Lesson, take_lesson
+from muraldata.finding.lessons import Lesson, reject_overlap, take_lesson
 from muraldata.finding.voting import VOTE_REACH_PX, decide
-from muraldata.imaging.tiles import Box, Tile, extent, relative, tiles
+from muraldata.imaging.checks import checked_layer, checked_picture, checked_region
+from muraldata.imaging.tiles import Box, Tile, extent, overlap, relative, tiles
 
 WINDOW_PX = 544
-
-
-def _clipped(box: Box, bounds: Box) -> Box:
-    rows, columns = (slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(box, bounds, strict=True))
-    return rows, columns
 
 
 def _find_in_box(classifier: Classifier, view: View, box: Box, jobs: int | None) -> np.ndarray:
@@ -26,10 +21,11 @@ def _find_in_box(classifier: Classifier, view: View, box: Box, jobs: int | None)
     def find_in_tile(tile: Tile) -> None:
         colour = view.colour(tile.window)
         score = classifier.score(colour, view.position(tile.window), view.context(tile.window))
-        wanted = _clipped(tile.core, box)
+        wanted = overlap(tile.core, box)
+        assert wanted is not None
         found[relative(wanted, box)] = decide(score, colour, view.reduction)[relative(wanted, tile.window)]
 
-    needed = [tile for tile in tiles(view.shape, WINDOW_PX, VOTE_REACH_PX) if min(extent(_clipped(tile.core, box))) > 0]
+    needed = [tile for tile in tiles(view.shape, WINDOW_PX, VOTE_REACH_PX) if overlap(tile.core, box)]
     list(parallel_map(find_in_tile, needed, jobs, threads=True))
     return found
 

@@ -5,14 +5,24 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from muraldata.base.errors import MuralError
 from muraldata.base.parallel import parallel_map
-from muraldata.finding.checks import reject_overlap
 from muraldata.finding.features import View
 from muraldata.imaging.tiles import STRIDE_PX, Box, tiles
 
 TILE_PX = 512
 EXAMPLES_PER_DAB = 96  # whatever its size, so that a touch on a crack counts as much as a broad stroke
 MAX_DABS_PER_TILE = 32
+
+
+def reject_overlap(damaged: np.ndarray, intact: np.ndarray, box: Box) -> None:
+    """The dabs are those in a box of the picture, whose slices may have steps."""
+    both = np.logical_and(damaged, intact)
+    if both.any():
+        y, x = (span.start + index * (span.step or 1) for span, index in zip(box, np.argwhere(both)[0], strict=True))
+        raise MuralError(
+            f"A dab on damage overlaps a dab on intact paint, at x = {x}, y = {y}. Erase one of them there."
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,6 +34,11 @@ def grown(box: Box, margin: int, shape: tuple[int, ...]) -> Box:
     )
 
 
+def overlap(a: Box, b: Box) -> Box | None:
+    rows, columns = (slice(max(p.start, q.start), min(p.stop, q.stop)) for p, q in zip(a, b, strict=True))
+    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
+
+
 def extent(box: Box) -> tuple[int, int]:
     return box[0].stop - box[0].start, box[1].stop - box[1].start
 

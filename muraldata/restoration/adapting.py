@@ -19,13 +19,13 @@ from muraldata.restoration.levels import Level
 from muraldata.restoration.rims import RIM_PX, with_stained_rims
 from muraldata.restoration.windows import TILE_PX, Grid, plan_windows
 
-CROP_PX = 96
-BATCH_SIZE = 8
+CROP_PX = 128
+BATCH_SIZE = 4
 CROP_TRIES = 4  # of which the most intact is taken
 AROUND_HOLES_PX = 96  # crops come from this near to the windows
 PRACTICE_MASKS, PRACTICE_MASK_PX = 16, 256
 PRACTICE_HOLE_SHARES = (0.15, 0.4)
-LEARNING_RATE = 6e-4
+LEARNING_RATE = 1e-3
 WARMUP_STEPS = 5
 # The chance that a practice hole shows its lines, if the real holes have a drawing and if they have none.
 DRAWN_IF_DRAWN, DRAWN_IF_NOT = 0.9, 0.1
@@ -83,13 +83,14 @@ class _Practice:
 
 def adapt(model: Inpainter, level: Level, has_drawing: bool, seconds: float) -> tuple[Inpainter, Adaptation]:
     """A copy of `model`, trained for `seconds` on the level's intact parts and their lines."""
-    started = time.monotonic()
     device = next(model.parameters()).device
     practice = _Practice(level, has_drawing)
     model = copy.deepcopy(model).requires_grad_(True)  # it stays in eval mode, so BatchNorm keeps its statistics
     optimizers = muon_and_adam(model, LEARNING_RATE)
+    started = time.monotonic()
     steps = 0
-    while (progress := (time.monotonic() - started) / seconds) < 1:
+    progress = 0.0
+    while progress < 1:
         picture, hidden, lines, scored = practice.batch(device)
         with torch.enable_grad():
             squared = (model.predict_smooth(picture, hidden, lines) - picture).square() * scored
@@ -101,6 +102,7 @@ def adapt(model: Inpainter, level: Level, has_drawing: bool, seconds: float) -> 
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(steps / WARMUP_STEPS, 1) * (1 - progress)
             optimizer.step()
             optimizer.zero_grad()
+        progress = (time.monotonic() - started) / seconds
     if not all(parameter.isfinite().all() for parameter in model.parameters()):
         raise MuralError("The model diverged while it was fitted to this wall. Restore without --adapt.")
     return model.requires_grad_(False), Adaptation(seconds, steps)

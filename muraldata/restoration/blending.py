@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from muraldata.imaging.tiles import Box, extent, relative
+from muraldata.imaging.tiles import Box, extent, overlap, relative
 from muraldata.restoration.levels import Level
-from muraldata.restoration.windows import FEATHER_PX, Grid, Window, overlap
+from muraldata.restoration.windows import FEATHER_PX, Grid, Window
 
 GRAIN_SIGMA_PX = 2.0  # what is finer than this comes from one window alone
 

@@ -15,7 +15,8 @@ from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.files import PathLike
 from muraldata.base.parallel import core_count
 from muraldata.base.settings import reject_unknown
-from muraldata.imaging.tiles import Box, relative
+from muraldata.imaging.checks import checked_layer, checked_picture, checked_region
+from muraldata.imaging.tiles import Box, overlap, relative
 from muraldata.lines.extract import load_network
 from muraldata.models.checkpoints import BUNDLED, Checkpoint
 from muraldata.restoration.adapting import Adaptation, adapt
@@ -25,33 +26,9 @@ from muraldata.restoration.levels import Level
 from muraldata.restoration.scale import choose_reduction
 from muraldata.restoration.settings import MIN_SCALE
 from muraldata.restoration.threads import limited_to
-from muraldata.restoration.windows import TILE_PX, overlap
+from muraldata.restoration.windows import TILE_PX
 
 LinesMode = Literal["add", "replace", "none"]
-
-
-def _checked_picture(name: str, picture: np.ndarray, channels: int) -> np.ndarray:
-    picture = np.asarray(picture)
-    if picture.ndim != 3 or picture.shape[2] != channels or picture.dtype != np.uint8 or not picture.size:
-        raise MuralError(f"{name} must be an H x W x {channels} uint8 array, not {picture.shape} {picture.dtype}.")
-    return picture
-
-
-def _checked_layer(name: str, layer: np.ndarray, image: np.ndarray) -> np.ndarray:
-    layer = np.asarray(layer)
-    if layer.shape != image.shape[:2] or layer.dtype.kind not in "biu":
-        raise MuralError(
-            f"{name} must be a bool or integer array of shape {image.shape[:2]}, not {layer.shape} {layer.dtype}."
-        )
-    return layer
-
-
-def _checked_region(region: Box, image: np.ndarray) -> Box:
-    spans = [range(*span.indices(side)) for span, side in zip(region, image.shape, strict=False)]
-    if len(region) != 2 or any(span.step != 1 or not span for span in spans):
-        raise MuralError(f"region must be two slices, of rows and of columns, that overlap the picture, not {region}.")
-    rows, columns = spans
-    return slice(rows.start, rows.stop), slice(columns.start, columns.stop)
 
 
 class _WindowCount:
@@ -72,7 +49,7 @@ class _WindowCount:
 
 
 class Restorer:
-    """Fills the holes of pictures of any size. `restore`, `evaluate` and the demo all go through it.
+    """Fills the holes of pictures of any size. `restore`, `evaluate`, the editor and the demo all go through it.
 
     It changes no input, prints nothing and leaves PyTorch's global state alone. Several threads may share one.
 
@@ -115,14 +92,14 @@ class Restorer:
             return 1 / round(1 / scale)
         if self.checkpoint.path != BUNDLED:
             return 1.0
-        return 1 / choose_reduction(_checked_picture("image", image, 3))
+        return 1 / choose_reduction(checked_picture("image", image, 3))
 
     def _working_level(
         self, image: np.ndarray, mask: np.ndarray, guide: np.ndarray | None, scale: float | None
     ) -> Level:
-        image = _checked_picture("image", image, 3)
-        mask = _checked_layer("mask", mask, image)
-        guide = None if guide is None else _checked_layer("guide", guide, image)
+        image = checked_picture("image", image, 3)
+        mask = checked_layer("mask", mask, image)
+        guide = None if guide is None else checked_layer("guide", guide, image)
         return Level(image, mask, guide, factor=round(1 / self.working_scale(image, scale)))
 
     def guide(
@@ -139,14 +116,14 @@ class Restorer:
         Pass them back as `lines` with `lines_mode="replace"`, and they are not extracted again.
         """
         reject_unknown([lines_mode], get_args(LinesMode), "lines_mode")
-        image = _checked_picture("image", image, 3)
-        mask = _checked_layer("mask", mask, image)
+        image = checked_picture("image", image, 3)
+        mask = checked_layer("mask", mask, image)
         if lines is None and lines_mode == "replace":
             raise SettingError("lines_mode 'replace' needs lines. To use no lines at all, choose 'none'.")
         if lines_mode == "none":
             return np.zeros(mask.shape, bool)
 
-        guide = np.zeros(mask.shape, bool) if lines is None else _checked_layer("lines", lines, image) != 0
+        guide = np.zeros(mask.shape, bool) if lines is None else checked_layer("lines", lines, image) != 0
         sketched = self.model.guide == "sketch"
         if lines_mode == "add":
             level = self._working_level(image, mask, None, scale)
@@ -219,17 +196,17 @@ class Restorer:
         Returns:
             A new H x W x 3 uint8 picture, changed in the holes alone. With `region`, exactly that part of it.
         """
-        image = _checked_picture("image", image, 3)
-        mask = _checked_layer("mask", mask, image)
+        image = checked_picture("image", image, 3)
+        mask = checked_layer("mask", mask, image)
         if hints is not None:
-            hints = _checked_picture("hints", hints, 4)
-            _checked_layer("The alpha of hints", hints[..., 3], image)
-        region = _checked_region(region or np.s_[:, :], image)
+            hints = checked_picture("hints", hints, 4)
+            checked_layer("The alpha of hints", hints[..., 3], image)
+        region = checked_region(region or np.s_[:, :], image)
         if mask[region].all() and mask.all():
             raise MuralError("The mask marks the whole picture as damage, which leaves nothing to restore from.")
         scale = self.working_scale(image, scale)
         if lines is not None and lines_mode == "replace" and self.model.guide == "lines":
-            guide = _checked_layer("lines", lines, image)  # as it is: redoing a region must not copy a whole scan
+            guide = checked_layer("lines", lines, image)  # as it is: redoing a region must not copy a whole scan
         else:
             guide = self.guide(image, mask, lines, lines_mode=lines_mode, scale=scale)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from muraldata.imaging.tiles import Box, extent, grown, relative
+from muraldata.imaging.tiles import Box, extent, grown, overlap, relative
 from muraldata.restoration.levels import Level, scaled
 
 CELL_PX = 8
@@ -36,11 +36,6 @@ class Window:
     @property
     def pixels(self) -> int:
         return math.prod(extent(self.context))
-
-
-def overlap(a: Box, b: Box) -> Box | None:
-    rows, columns = (slice(max(p.start, q.start), min(p.stop, q.stop)) for p, q in zip(a, b, strict=True))
-    return (rows, columns) if rows.start < rows.stop and columns.start < columns.stop else None
 
 
 class Grid:

@@ -28,13 +28,3 @@ def checked_region(region: Box, image: np.ndarray) -> Box:
         raise MuralError(f"region must be two slices, of rows and of columns, that overlap the picture, not {region}.")
     rows, columns = spans
     return slice(rows.start, rows.stop), slice(columns.start, columns.stop)
-
-
-def reject_overlap(damaged: np.ndarray, intact: np.ndarray, box: Box) -> None:
-    """The dabs are those in a box of the picture, whose slices may have steps."""
-    both = np.logical_and(damaged, intact)
-    if both.any():
-        y, x = (span.start + index * (span.step or 1) for span, index in zip(box, np.argwhere(both)[0], strict=True))
-        raise MuralError(
-            f"A dab on damage overlaps a dab on intact paint, at x = {x}, y = {y}. Erase one of them there."
-        )
