@@ -41,7 +41,6 @@ def small(work: Path, device: str) -> None:
     out = _dataset(work, device, 24, 720, 1008, 256)
     row("`masks`", "1,500 masks of 256 px", command("masks", out, "--seed", 1))
     row("`export`", "1,008 samples of 256 px", command("export", out, "--to", fresh(work / "export")))
-    row("`evaluate`", "24 pairs, 4 rows", command("evaluate", "--shards", out, "--limit", 4, "--device", device))
     (work / "run.toml").write_text("[build-lines]\n[augment]\ntarget = 1008\n")
     raw = paintings(work, 24, 720)
     row("`run`, all done", "24 pictures", command("run", work / "run.toml", "--raw", raw, "--dataset", out))
