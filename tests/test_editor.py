@@ -287,3 +287,31 @@ def test_what_cannot_be_opened_is_refused_at_the_start(tmp_path):
     assert "overwritten" in cli("edit", named_like_a_layer, "--layers", tmp_path, status=1)
     save(tmp_path / "wall.png.layers/damage.png", cv2.circle(np.zeros((50, 50), np.uint8), (9, 9), 5, 255, -1))
     assert "50 x 50 px" in cli("edit", scan, "--port", 0, status=1)
+
+
+def test_drawing_and_saving_go_on_when_the_model_fails(tmp_path):
+    plugin = tmp_path / "broken.py"
+    plugin.write_text("raise RuntimeError('no such layer')")
+    with editing(wall(tmp_path / "wall.png"), plugin=plugin) as client:
+        client.stroke("damage", [(50, 50)])
+        assert "no such layer" in client.wait_until(lambda state: state["document"]["trouble"])["document"]["trouble"]
+        assert "no such layer" in client.post("export", status=400)["detail"]
+        assert client.shown("waiting")[50, 50]
+    assert read_mask(tmp_path / "wall.png.layers/damage.png")[0][50, 50]
+
+
+def test_the_journal_is_replayed_and_a_torn_entry_is_reported(tmp_path, monkeypatch):
+    monkeypatch.setattr("muraldata.editor.saving.PAUSE_SECONDS", 60)
+    with editing(wall(tmp_path / "live/wall.png")) as client:
+        client.stroke("damage", [(50, 50)])
+        client.stroke("hints", [(50, 50)], colour=[1, 2, 3])
+        client.stroke("damage", [(280, 50)])
+        client.post("undo")
+        as_if_killed = shutil.copytree(tmp_path / "live", tmp_path / "killed")
+    assert not list(as_if_killed.glob("*.layers/*.png"))
+    (as_if_killed / "wall.png.layers/.journal/000000009.npz").write_bytes(b"PK")
+    with editing(as_if_killed / "wall.png") as client:
+        assert "could not be read" in client.state()["notices"][0]
+    for name in ("damage.png", "hints.png"):
+        live, replayed = (folder / "wall.png.layers" / name for folder in (tmp_path / "live", as_if_killed))
+        assert replayed.read_bytes() == live.read_bytes()

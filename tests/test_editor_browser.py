@@ -141,12 +141,13 @@ def test_found_damage_is_filled_only_once_it_is_accepted(tmp_path, new_tab):
         expect(tab.page.locator("#advice")).to_contain_text("Now choose Sound")
         tab.press("Sound")
         tab.stroke((10, 20), (290, 20), (290, 185), (10, 100), (250, 70))
-        expect(tab.page.locator("#review")).to_be_visible()
+        expect(tab.page.locator("#accept")).to_be_enabled()
+        tab.page.locator("#rim").fill("6")
         tab.settle()
         assert np.array_equal(Client(link).shown(), read_image(scan))
         tab.type_keys("Enter")
         damage = saved_damage(tab, scan)
-        assert damage[112:128, 192:208].all() and damage.mean() < 0.1
+        assert damage[106:134, 186:214].all() and damage.mean() < 0.15
 
 
 def test_a_tracing_is_placed_by_two_pairs_of_points_and_refined(tmp_path, new_tab):
@@ -158,7 +159,7 @@ def test_a_tracing_is_placed_by_two_pairs_of_points_and_refined(tmp_path, new_ta
         tab = new_tab(link)
         tab.press("Lines")
         tab.load(tracing)
-        expect(tab.page.locator("#review")).to_contain_text("Click a spot on the tracing")
+        expect(tab.page.locator("#advice")).to_contain_text("Click a spot on the tracing")
         pane = tab.page.locator("#tracing").bounding_box()
         zoom = (min(pane["width"], pane["height"]) - 40) / 520
         for point in [(40, 40), (260, 170)]:

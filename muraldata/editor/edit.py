@@ -37,14 +37,14 @@ def edit(
     plugin: PathLike | Sequence[PathLike] = EditSettings.plugin,
     device: str | None = EditSettings.device,
     jobs: int | None = EditSettings.jobs,
-) -> None:
+) -> list[Path]:
     """Run the editor on this machine until Ctrl-C, and print its link. No scan is ever written.
 
     Args:
         path: A scan, a folder of scans, or a dataset, whose own drawings and damage masks are then edited.
 
     Returns:
-        When the editor has been stopped, and the layers are saved.
+        The results that were exported, once the editor has stopped and the layers are saved.
 
     Raises:
         MuralError: There is nothing to open, another editor has it open, or the last strokes could not be saved.
@@ -64,3 +64,4 @@ def edit(
         token = secrets.token_urlsafe(24)
         link = f"http://{LOOPBACK}:{listener.getsockname()[1]}/#{token}"
         Server(workspace, token, lambda: _announce(link, settings.browser)).run_until_stopped(listener)
+    return sorted(workspace.results)

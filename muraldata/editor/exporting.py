@@ -46,6 +46,7 @@ def _restore_settings(document: Document, settings: EditSettings) -> RestoreSett
     damage = document.layers.damage if no_data is None else document.layers.damage[~no_data]
     return RestoreSettings(
         lines_mode="replace",
+        align=False,  # the lines lie where the user has seen them
         # With transparent parts, the scale that `restore` would choose depends a little on the damage.
         scale=settings.scale if no_data is None else document.preview.scale,
         large_mask=bool(np.count_nonzero(damage) > LARGE_HOLE_SHARE * damage.size),
@@ -62,9 +63,12 @@ def _command(case: Case, settings: RestoreSettings) -> str:
     if case.hints:
         words += ["--hints", case.hints]
     for name, value in settings.non_default().items():
-        flag = "--" + name.replace("_", "-")
-        for one in value if isinstance(value, tuple) else [value]:
-            words += [flag] if one is True else [flag, one]
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            words.append(f"--{flag}" if value else f"--no-{flag}")
+        else:
+            for one in value if isinstance(value, tuple) else [value]:
+                words += [f"--{flag}", one]
     return shlex.join(map(str, [*words, "-o", case.output]))
 
 

@@ -10,10 +10,11 @@ from muraldata.editor.document import Document
 from muraldata.editor.layers import DAMAGE_DAB, SOUND_DAB
 from muraldata.editor.proposals import Proposal
 from muraldata.finding.detector import DamageDetector
+from muraldata.imaging.morphology import dilate
 from muraldata.imaging.tiles import Box, extent
 
-WHOLE_PICTURE_PIXELS = 3_000_000  # in a larger picture, only what is in view is proposed
-VIEW_PIXELS = 1_500_000  # and a wider view than this is proposed at a reduced size until it is accepted
+WHOLE_PICTURE_PIXELS = 2_000_000  # in a larger picture, only what is in view is proposed
+VIEW_PIXELS = 1_000_000  # and a wider view than this is proposed at a reduced size until it is accepted
 
 
 class Finder:
@@ -21,6 +22,7 @@ class Finder:
         self._jobs = jobs
         self._earlier = DamageDetector()  # from the pictures before this one
         self._detector = self._earlier
+        self._rim_px = 0
         self._lock = threading.Lock()
 
     def leave_picture(self) -> None:
@@ -41,21 +43,25 @@ class Finder:
 
     def _find(self, document: Document, dabs: tuple[np.ndarray, np.ndarray], box: Box, reduction: int) -> Proposal:
         found = self._detector.find(document.srgb, *dabs, region=box, reduction=reduction, jobs=self._jobs)
-        for excluded in (document.layers.damage, document.scan.no_data):
+        found = dilate(found, round(self._rim_px / reduction))
+        _, sound = dabs
+        for excluded in (sound, document.layers.damage, document.scan.no_data):
             if excluded is not None:
                 found = found & ~excluded[box][::reduction, ::reduction]
         return Proposal("found", box, found, reduction)
 
-    def propose(self, document: Document, view: Box) -> str | None:
+    def propose(self, document: Document, view: Box, rim_px: int) -> str | None:
         """A proposal needs dabs of both kinds, here or on an earlier picture. Returns a kind that is missing."""
         with self._lock:
+            self._rim_px = rim_px
+            self._detector = self._earlier
             damaged, sound = dabs = self._dabs(document)
             has_dabs = damaged.any(), sound.any()
             if not (all(has_dabs) or self._earlier.is_trained):
-                self._detector = self._earlier
                 document.propose(None)
                 return "sound-dab" if has_dabs[0] else "damage-dab"
-            self._detector = self._earlier.learn(document.srgb, damaged, sound) if any(has_dabs) else self._earlier
+            if any(has_dabs):
+                self._detector = self._earlier.learn(document.srgb, damaged, sound, jobs=self._jobs)
             if damaged.size <= WHOLE_PICTURE_PIXELS:
                 document.propose(self._find(document, dabs, whole(damaged.shape), reduction=1))
             else:

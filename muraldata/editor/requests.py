@@ -11,6 +11,7 @@ from muraldata.imaging.tiles import Box, extent, grown
 MAX_POINTS = 20_000
 MAX_BRUSH_PX = 2000
 MAX_PAIRS = 50
+MAX_RIM_PX = 64
 
 Position = Annotated[float, Field(ge=-1e6, le=1e6)]
 Diameter = Annotated[float, Field(ge=0, le=MAX_BRUSH_PX)]
@@ -40,6 +41,10 @@ class View(BaseModel):
         columns = slice(math.floor(self.left), math.ceil(self.right))
         box = grown((rows, columns), 0, shape)
         return box if min(extent(box)) > 0 else whole(shape)
+
+
+class Search(View):
+    rim_px: int = Field(0, ge=0, le=MAX_RIM_PX)  # by which what is found is grown
 
 
 class PointPairs(BaseModel):

@@ -13,7 +13,7 @@ from muraldata.base.messages import printable
 from muraldata.editor import loading
 from muraldata.editor.document import Document
 from muraldata.editor.exporting import export_document
-from muraldata.editor.requests import Acceptance, Export, PointPairs, Stroke, View
+from muraldata.editor.requests import Acceptance, Export, PointPairs, Search, Stroke, View
 from muraldata.editor.tiles import encode_png
 from muraldata.editor.workspace import Workspace
 from muraldata.imaging.sheets import fitted
@@ -109,8 +109,8 @@ def save(document: Shown) -> None:
 
 
 @router.post("/pictures/{picture}/find")
-def find(document: Shown, workspace: Work, view: View) -> dict[str, str | None]:
-    return {"missing": workspace.finder.propose(document, view.within(document.scan.shape))}
+def find(document: Shown, workspace: Work, search: Search) -> dict[str, str | None]:
+    return {"missing": workspace.finder.propose(document, search.within(document.scan.shape), search.rim_px)}
 
 
 @router.post("/pictures/{picture}/forget")
@@ -172,6 +172,7 @@ def place(document: Shown, points: PointPairs) -> None:
 def export(document: Shown, workspace: Work, options: Export) -> dict[str, str]:
     workspace.exported = exported = export_document(document, workspace.model, workspace.settings, options.overwrite)
     output = exported.case.output
+    workspace.results.add(output)
     return {"path": printable(str(output)), "name": printable(output.name), "command": printable(exported.command)}
 
 

@@ -17,7 +17,7 @@ from muraldata.imaging.tiles import Box, extent
 from muraldata.restoration.scan import Scan
 
 KEPT_SCAN_TILES = 400
-THIN_MARK_GAIN = 1.6  # reduced, a line would fade from sight
+THIN_MARK_GAIN = 1.4  # reduced, a line would fade from sight
 TINTS = {  # as in static/paints.js
     "waiting": (255, 84, 112),
     "damage": (255, 84, 112),

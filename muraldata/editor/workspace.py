@@ -67,7 +67,8 @@ class Workspace:
         self.feed = Feed()
         self.model = Model(settings)
         self.finder = Finder(settings.jobs)
-        self.exported: Exported | None = None
+        self.exported: Exported | None = None  # of the open picture
+        self.results: set[Path] = set()
         self._current = pictures[0]
         self._document: Document | None = None
         self._failure: str | None = None  # why the current picture is not open

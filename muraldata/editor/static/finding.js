@@ -26,7 +26,8 @@ export async function findAgain() {
     while (isOutdated && state.step === "find" && state.document) {
       await afterStrokes();
       isOutdated = false;
-      const { missing } = await (await request(`pictures/${state.picture}/find`, view())).json();
+      const response = await request(`pictures/${state.picture}/find`, { ...view(), rim_px: state.rim });
+      const { missing } = await response.json();
       update({ missingDab: missing });
     }
     if (state.step !== "find") await request(`pictures/${state.picture}/discard`, {});

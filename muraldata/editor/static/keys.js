@@ -45,8 +45,9 @@ const WITH_CONTROL = {
 
 addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase();
-  const isForControl = event.target !== document.body && ["enter", " "].includes(key);
-  if (isForControl || document.querySelector("dialog[open]")) return;
+  const isForControl = event.target instanceof HTMLElement && event.target.matches("button, select, [type=color]");
+  const isPressing = isForControl && ["enter", " "].includes(key);
+  if (isPressing || document.querySelector("dialog[open]")) return;
   const hasControl = (event.ctrlKey && !event.altKey) || event.metaKey; // Ctrl with Alt types [ on some keyboards
   const action = (hasControl ? WITH_CONTROL : PLAIN)[key];
   if (!action) return;

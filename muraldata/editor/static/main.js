@@ -1,5 +1,6 @@
 // Starts the page, and keeps it in step with the server, which holds the layers for every tab.
 
+import "./advice.js";
 import "./exporting.js";
 import "./gestures.js";
 import "./keys.js";

@@ -33,17 +33,17 @@ const overlay = (sprite, opacity, paintedBy = [], erasedBy = paintedBy) => ({ sp
 /** What lies over the scan, from the bottom up. */
 export function overlays() {
   const { step, tool } = state;
-  const isPlacing = state.placing || state.document?.proposal === "drawing";
+  if (state.placing || state.document?.proposal === "drawing") return [overlay("proposal", 0.75)]; // on the real scan
   const shown = [overlay("after", 1, [], ["damage"])];
   const seesDamage = state.showsInvented || (step === "damage" && tool === "eraser");
   shown.push(overlay(seesDamage ? "damage" : "waiting", 0.5, ["damage"]));
-  if (["lines", "hints"].includes(step) && !isPlacing) shown.push(overlay("outline", 0.55));
-  if (step === "lines" && !isPlacing) {
+  if (["lines", "hints"].includes(step)) shown.push(overlay("outline", 0.55));
+  if (step === "lines") {
     shown.push(overlay("extracted", 0.6, [], ["lines"]));
     shown.push(overlay("drawn", 1, ["lines"]));
   }
   if (step === "hints") shown.push(overlay("drawn", 0.45), overlay("hints", 1, ["hints"]));
-  shown.push(overlay("proposal", state.document?.proposal === "drawing" ? 0.9 : 0.6));
+  shown.push(overlay("proposal", 0.55));
   if (step === "find") {
     shown.push(overlay("damage-dab", 0.9, ["damage-dab"], ["damage-dab", "sound-dab"]));
     shown.push(overlay("sound-dab", 0.9, ["sound-dab"], ["damage-dab", "sound-dab"]));

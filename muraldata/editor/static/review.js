@@ -1,15 +1,9 @@
-// Loading a file, and the bar on which a proposal is accepted or turned down.
+// Loading a file, and the buttons by which a proposal is accepted or turned down.
 
-import { button, element, setText, typed } from "./dom.js";
+import { button, element, typed } from "./dom.js";
 import { command } from "./outbox.js";
-import { state, subscribe, update } from "./state.js";
-import { LEAST_PAIRS, pairCount, removeLastPoint, startPlacing } from "./tracing.js";
-
-const TEXTS = {
-  found: "Violet is proposed as damage.",
-  mask: "Violet is the damage in this file.",
-  drawing: "Violet is the drawing in this file.",
-};
+import { isReviewingFile, state, subscribe, update } from "./state.js";
+import { removeLastPoint, startPlacing } from "./tracing.js";
 
 const chooser = typed("file", HTMLInputElement);
 /** @type {{file: File, invert: boolean} | null} */
@@ -29,7 +23,9 @@ async function load(file, invert = false) {
 
 export async function accept(replace = false) {
   if (!state.document?.proposal || state.isFinding || state.busy) return;
-  if (await command("accept", { replace }, "Accepting…")) update({ placing: null });
+  const isAllFound = state.step === "find" && !state.document.proposesInView;
+  if (!(await command("accept", { replace }, "Accepting…"))) return;
+  update({ placing: null, step: isAllFound ? "damage" : state.step });
 }
 
 export function discard() {
@@ -37,20 +33,10 @@ export function discard() {
   update({ placing: null });
 }
 
-function placingText() {
-  if (!state.placing) return null;
-  const { tracing, scan } = state.placing;
-  if (tracing.length > scan.length) return "Now click the same spot on the scan.";
-  if (scan.length > tracing.length) return "Now click the same spot on the tracing.";
-  if (pairCount() === 0) return "Click a spot on the tracing that you can also find on the scan.";
-  if (pairCount() < LEAST_PAIRS) return "Click another spot, far from the first.";
-  return "Add more pairs where it does not fit.";
-}
-
 subscribe(() => {
   const proposal = state.document?.proposal;
-  element("review").hidden = !proposal && !state.placing;
-  setText("review-text", placingText() ?? (proposal ? TEXTS[proposal] : ""));
+  element("review").hidden = !isReviewingFile() && state.step !== "find";
+  button("discard").hidden = !isReviewingFile();
   button("invert").hidden = proposal !== "mask";
   button("place").hidden = proposal !== "drawing" || Boolean(state.placing);
   button("unpair").hidden = !state.placing;

@@ -25,6 +25,8 @@ export const state = {
   colour: "#b5533c",
   /** @type {Record<Step, number>} Brush diameters, in pixels of the scan. */
   sizes: { find: 8, damage: 22, lines: 3, hints: 12 },
+  /** Pixels by which found damage is grown, since a fill would spread the colour of a rim that is left. */
+  rim: 2,
   showsBefore: false,
   showsInvented: false,
   /** @type {number | null} Where the slider is, as a share of the stage's width. */
@@ -40,6 +42,9 @@ export const state = {
   missingDab: "damage-dab",
   unsentStrokes: 0,
 };
+
+export const isReviewingFile = () =>
+  state.placing !== null || ["mask", "drawing"].includes(state.document?.proposal ?? "");
 
 /** @type {(() => void)[]} */
 const listeners = [];

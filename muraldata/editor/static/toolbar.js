@@ -2,23 +2,17 @@
 
 import * as actions from "./actions.js";
 import { button, buttonsWith, element, setText, typed } from "./dom.js";
+import { findAgain } from "./finding.js";
 import { command } from "./outbox.js";
 import { camera, stageEvents } from "./stage.js";
-import { state, subscribe, update } from "./state.js";
+import { isReviewingFile, state, subscribe, update } from "./state.js";
 
 /** @import { Dab, Picture, Step, Tool } from "./types.js" */
 
-const ADVICE = {
-  "damage-dab": "Dab a little damage, then a little sound paint. The rest is proposed for you to accept.",
-  "sound-dab": "Now choose Sound, and dab each colour of the sound paint.",
-  find: "Dab Damaged where a loss was missed, and Sound where paint was taken for one.",
-  damage: "Paint over a loss, rim included, and it is filled. For many small losses, use Find.",
-  lines: "Draw the missing outlines through each loss, and close them: colour spreads up to a line.",
-  hints: "Alt-click to pick a colour. A dab in a loss then colours the outlined part around it.",
-};
 const LOAD_LABELS = { find: "", damage: "Load mask…", lines: "Load tracing…", hints: "Load hints…" };
 
 const size = typed("size", HTMLInputElement);
+const rim = typed("rim", HTMLInputElement);
 const colour = typed("colour", HTMLInputElement);
 const pictures = typed("pictures", HTMLSelectElement);
 /** @type {Picture[]} */
@@ -37,10 +31,12 @@ function showOptions() {
   showChoice("step", step);
   showChoice("tool", state.tool);
   showChoice("dab", state.dab);
-  setText("advice", ADVICE[step === "find" ? (state.missingDab ?? step) : step]);
   setText("load", LOAD_LABELS[step]);
-  element("load").hidden = step === "find";
-  element("dab-kinds").hidden = element("forget").hidden = step !== "find";
+  element("load").hidden = step === "find" || isReviewingFile();
+  element("size-option").hidden = isReviewingFile();
+  for (const id of ["dab-kinds", "rim-option", "forget"]) element(id).hidden = step !== "find";
+  rim.valueAsNumber = state.rim;
+  setText("rim-value", `${state.rim} px`);
   colour.hidden = step !== "hints";
   if (colour.value !== state.colour) colour.value = state.colour;
   size.valueAsNumber = (100 * Math.log(state.sizes[step])) / Math.log(actions.MAX_BRUSH_PX);
@@ -85,6 +81,8 @@ for (const each of buttonsWith("tool")) {
 }
 for (const each of buttonsWith("dab")) each.onclick = () => update({ dab: /** @type {Dab} */ (each.dataset.dab) });
 size.oninput = () => actions.setSize(actions.MAX_BRUSH_PX ** (size.valueAsNumber / 100));
+rim.oninput = () => update({ rim: rim.valueAsNumber });
+rim.onchange = findAgain;
 colour.oninput = () => update({ colour: colour.value });
 pictures.onchange = () => {
   pictures.blur();
