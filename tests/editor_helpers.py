@@ -31,12 +31,12 @@ def wall(path, height=200, width=300, losses=(), seed=3):
 
 
 @contextmanager
-def serving(path, **options):
+def serving(path, layers=None, **options):
     """The link of a running editor."""
-    workspace = Workspace(find_pictures(path, None), EditSettings(jobs=1, **options))
+    workspace = Workspace(find_pictures(path, layers), EditSettings(jobs=1, **options))
     with listen(0) as listener, closing(workspace):
         started = threading.Event()
-        workspace.open(next(iter(workspace.pictures)))
+        workspace.open_first()
         server = Server(workspace, "secret", started.set)
         link = f"http://127.0.0.1:{listener.getsockname()[1]}/#secret"
         thread = threading.Thread(target=server.run_until_stopped, args=(listener,))

@@ -283,8 +283,6 @@ def test_what_cannot_be_opened_is_refused_at_the_start(tmp_path):
     with editing(scan) as client:
         assert "Another muraldata command" in cli("edit", scan, "--port", 0, status=1)
         assert "--port" in cli("edit", scan, "--port", client.link.port, status=1)
-    named_like_a_layer = shutil.copy(scan, tmp_path / "lines.png")
-    assert "overwritten" in cli("edit", named_like_a_layer, "--layers", tmp_path, status=1)
     save(tmp_path / "wall.png.layers/damage.png", cv2.circle(np.zeros((50, 50), np.uint8), (9, 9), 5, 255, -1))
     assert "50 x 50 px" in cli("edit", scan, "--port", 0, status=1)
 
@@ -302,16 +300,27 @@ def test_drawing_and_saving_go_on_when_the_model_fails(tmp_path):
 
 def test_the_journal_is_replayed_and_a_torn_entry_is_reported(tmp_path, monkeypatch):
     monkeypatch.setattr("muraldata.editor.saving.PAUSE_SECONDS", 60)
-    with editing(wall(tmp_path / "live/wall.png")) as client:
+    wall(tmp_path / "live/scans/first.png")
+    wall(tmp_path / "live/scans/wall.png")
+    with editing(tmp_path / "live/scans") as client:
+        client.open("wall.png")
         client.stroke("damage", [(50, 50)])
         client.stroke("hints", [(50, 50)], colour=[1, 2, 3])
         client.stroke("damage", [(280, 50)])
         client.post("undo")
         as_if_killed = shutil.copytree(tmp_path / "live", tmp_path / "killed")
-    assert not list(as_if_killed.glob("*.layers/*.png"))
-    (as_if_killed / "wall.png.layers/.journal/000000009.npz").write_bytes(b"PK")
-    with editing(as_if_killed / "wall.png") as client:
+    assert not list(as_if_killed.glob("*.layers/*/wall.png.png"))
+    (as_if_killed / "scans.layers/.journal/wall.png/000000009.npz").write_bytes(b"PK")
+    with editing(as_if_killed / "scans") as client:
         assert "could not be read" in client.state()["notices"][0]
-    for name in ("damage.png", "hints.png"):
-        live, replayed = (folder / "wall.png.layers" / name for folder in (tmp_path / "live", as_if_killed))
+    for name in ("damage/wall.png.png", "hints/wall.png.png"):
+        live, replayed = (folder / "scans.layers" / name for folder in (tmp_path / "live", as_if_killed))
         assert replayed.read_bytes() == live.read_bytes()
+
+
+def test_scans_that_share_a_chosen_folder_keep_their_own_layers(tmp_path):
+    for name, x in (("a.png", 50), ("b.png", 250)):
+        with editing(wall(tmp_path / "archive" / name), layers=tmp_path / "work") as client:
+            client.stroke("damage", [(x, 50)])
+    assert read_mask(tmp_path / "work/damage/a.png.png")[0][50, [50, 250]].tolist() == [True, False]
+    assert len(list((tmp_path / "archive").iterdir())) == 2

@@ -49,7 +49,7 @@ class Document:
         self.layers = Layers(self.scan.shape)
         self.history = History()
         self.saver = Saver(picture, self.layers, self.lock, feed)
-        self.saver.load()
+        self.saver.load(settings.jobs)
         if picture.in_dataset:  # whose drawings are whole
             self.layers.unextracted.clear()
         self.preview = Preview(self.scan, self.layers, self.lock, model, settings.scale, self._preview_changed)

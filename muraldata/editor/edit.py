@@ -57,7 +57,7 @@ def edit(
 
     with listen(settings.port) as listener, closing(Workspace(pictures, settings)) as workspace:
         try:
-            workspace.open(pictures[0].id)
+            workspace.open_first()
         except PictureError:
             if len(pictures) == 1:  # otherwise the page names the cause, and the user steps on
                 raise

@@ -1,6 +1,7 @@
 """Export: `restore` on the saved layers, with the scan and the model that are already in memory."""
 
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,6 +96,8 @@ def export_document(document: Document, model: Model, settings: EditSettings, ov
                 f"Files of an earlier export in {case.output.parent} have been changed since."
             ) from error
         options = _restore_settings(document, settings)
+        with suppress(AttributeError):
+            del document.srgb  # 300 MB at 100 megapixels, which are computed again if they are needed
         restorer = model.restorer()
         restoration = fill_scan(restorer, document.scan, read_damage(case, document.scan, options), options)
         export(restoration, case, restorer, options, protection)

@@ -6,6 +6,7 @@ In the drawing, a stroke of the user's is black and an extracted line nearly so.
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pyvips
 
@@ -85,7 +86,7 @@ def _read_pixels(name: str, path: Path) -> np.ndarray:
         return _strokes(layer, path)
     dabs = np.zeros(256, np.uint8)
     dabs[list(DAB_TONES.values())] = list(DAB_TONES)
-    return dabs[layer.brightest]
+    return cv2.LUT(layer.brightest, dabs)
 
 
 def edit_to_match(layers: Layers, name: str, path: Path) -> Edit:
@@ -96,13 +97,13 @@ def edit_to_match(layers: Layers, name: str, path: Path) -> Edit:
     for cell in cells_in(whole(layers.shape)):
         box = box_of(cell, layers.shape)
         old = layers.painted[name][box]
-        new = pixels[box].copy()
-        if name == "hints":
-            new[new[..., 3] == 0] = 0
+        new = pixels[box]
+        if name == "hints":  # a paint program may leave colour in transparent pixels
+            new = (new.view(np.uint32) * (new[..., 3:] != 0)).view(np.uint8)
         elif name == "lines":
             is_hidden = layers.extracted[box] & (old == 0) & ~layers.guide[box]  # by damage
             is_as_before = (new == layers.guide[box]) | is_hidden
             new = np.where(is_as_before, old, np.where(new, np.uint8(DRAWN), np.uint8(ERASED)))
         if not np.array_equal(old, new):
-            edit[name, cell] = new
+            edit[name, cell] = new.copy()
     return edit

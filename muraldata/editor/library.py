@@ -8,6 +8,7 @@ from muraldata.base.errors import MuralError
 from muraldata.base.files import existing_file
 from muraldata.base.seeds import key_of
 from muraldata.dataset.storage.manifest import Manifest, is_dataset
+from muraldata.editor.journal import Journal
 from muraldata.imaging.folders import list_pictures
 
 LAYER_NAMES = ("damage", "lines", "hints", "dabs")
@@ -33,6 +34,11 @@ class Picture:
         return key_of(ascii(self.layers["damage"].resolve()))
 
     @property
+    def was_interrupted(self) -> bool:
+        """True if a killed editor left edits that are not yet in the layers' files."""
+        return bool(Journal(self.journal).entries)
+
+    @property
     def is_begun(self) -> bool:
         return self.layers["damage"].exists()
 
@@ -43,7 +49,8 @@ def _folder_beside(path: Path) -> Path:
     return path.parent / (path.name + SUFFIX)
 
 
-def _alone(scan: Path, folder: Path, name: str) -> Picture:
+def _alone(scan: Path, name: str) -> Picture:
+    folder = _folder_beside(scan)
     layers = {layer: folder / f"{layer}.png" for layer in LAYER_NAMES}
     return Picture(name, scan, folder, layers, folder / JOURNAL, folder / "restored")
 
@@ -60,8 +67,10 @@ def _has_work(picture: Picture) -> bool:
 
 def _single(scan: Path, chosen: Path | None) -> Picture:
     """Work that was begun on the scan's folder goes on."""
-    alone = _alone(scan, chosen or _folder_beside(scan), scan.name)
-    if chosen or _has_work(alone):
+    if chosen:  # which other scans may share
+        return _among_others(scan, chosen, scan.name)
+    alone = _alone(scan, scan.name)
+    if _has_work(alone):
         return alone
     for parent in scan.absolute().parents:
         picture = _among_others(scan, _folder_beside(parent), scan.absolute().relative_to(parent).as_posix())
@@ -79,7 +88,7 @@ def _in_folder(scans: Path, chosen: Path | None) -> list[Picture]:
         is_layer = any(parent.suffix == SUFFIX for parent in Path(name).parents)
         if is_layer or scan.resolve().is_relative_to(folder.resolve()):
             continue
-        alone = _alone(scan, _folder_beside(scan), name)
+        alone = _alone(scan, name)
         pictures.append(alone if not chosen and _has_work(alone) else _among_others(scan, folder, name))
     if not pictures:
         raise MuralError(f"{scans} holds no pictures outside the layers' own folder, {folder}.")
@@ -103,7 +112,4 @@ def find_pictures(path: Path, layers_folder: Path | None) -> list[Picture]:
         return _in_dataset(path, layers_folder)
     if path.is_dir():
         return _in_folder(path, layers_folder)
-    picture = _single(existing_file(path, "scan, folder or dataset"), layers_folder)
-    if any(layer.exists() and layer.samefile(path) for layer in picture.layers.values()):
-        raise MuralError(f"{path} has the name of a layer, and would be overwritten. Choose another --layers folder.")
-    return [picture]
+    return [_single(existing_file(path, "scan, folder or dataset"), layers_folder)]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import stamp_of
+from muraldata.base.parallel import parallel_map
 from muraldata.editor.cells import box_of, cells_in, whole
 from muraldata.editor.feed import Feed
 from muraldata.editor.history import unpack
@@ -50,17 +51,19 @@ class Saver:
     def is_saved(self) -> bool:
         return self._saved_edits == self._edits
 
-    def load(self) -> None:
+    def _read(self, name: str) -> Edit:
+        if name == "lines":
+            load_drawing(self._layers, self._files[name], self._picture.has_painters_lines)
+            return {}
+        return edit_to_match(self._layers, name, self._files[name])
+
+    def load(self, jobs: int | None) -> None:
         """Read the files, and replay what a killed editor had not yet written to them."""
         layers = self._layers
-        for name, path in self._files.items():
-            if not path.exists():
-                continue
-            if name == "lines":
-                load_drawing(layers, path, self._picture.has_painters_lines)
-            else:
-                layers.apply(edit_to_match(layers, name, path))
-        if self._files["lines"].exists():
+        names = [name for name, path in self._files.items() if path.exists()]
+        for edit in list(parallel_map(self._read, names, jobs, threads=True)):
+            layers.apply(edit)
+        if "lines" in names:
             for cell in cells_in(whole(layers.shape)):
                 layers.renew_guide(box_of(cell, layers.shape))
         for entry in self._journal.entries:

@@ -109,6 +109,11 @@ class Workspace:
             finally:
                 self.feed.publish()
 
+    def open_first(self) -> None:
+        """Go on where a killed editor stopped, which also brings that picture's files up to date."""
+        interrupted = (picture for picture in self.pictures.values() if picture.was_interrupted)
+        self.open(next(interrupted, self._current).id)
+
     def shown(self, picture_id: str) -> Document:
         """The picture's document, if it is the open one."""
         document = self._document

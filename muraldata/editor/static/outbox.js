@@ -90,6 +90,10 @@ export function recoverStrokes() {
   const stored = keys.sort().map((key) => JSON.parse(localStorage.getItem(key) ?? "{}"));
   const missed = stored.filter((entry) => entry.picture === state.picture && !onTheirWay.has(entry.stroke.id));
   missed.forEach(send);
+  for (const { id, name } of state.pictures) {
+    const isWaiting = id !== state.picture && stored.some((entry) => entry.picture === id);
+    if (isWaiting) notify(`Open ${name} to recover strokes that have not been saved.`);
+  }
   if (missed.length) notify(`Recovered ${count(missed.length, "stroke")} that had not been saved.`);
 }
 
