@@ -1,6 +1,6 @@
 """Do damage masks matter? python benchmarks/bench_damage.py MURALS
 
-Plaster losses are painted onto the training and validation murals. lite then trains from scratch twice, with and
+Losses are painted onto the training and validation murals. lite then trains from scratch twice, with and
 without the masks of those losses, and both are scored on the test murals, which stay as they were.
 """
 
@@ -24,11 +24,11 @@ SAMPLES = 4000
 SHARES = "70,10,20"
 LOSS_KINDS = ("losses", "flaking", "cracks")
 LOSS_BUCKET = "20-30"
-PLASTER_RGB = (226, 216, 196)
-PLASTER_GRAIN = 5  # in levels of 255
+LOSS_COLOURS = {"plaster": (226, 216, 196), "white": (255, 255, 255)}
+LOSS_GRAIN = 5  # in levels of 255
 
 
-def paint_losses(clean: Manifest, work: Path) -> None:
+def paint_losses(clean: Manifest, colour: tuple[int, int, int], work: Path) -> None:
     """Write the damaged photographs, their masks, and the clean dataset's split."""
     for name, source in clean.sources.items():
         image = muraldata.read_image(clean.path("images", name)).copy()
@@ -36,8 +36,8 @@ def paint_losses(clean: Manifest, work: Path) -> None:
             rng = rng_for("painted loss", name)
             square = generate_mask(rng, max(source.shape), LOSS_BUCKET, str(rng.choice(LOSS_KINDS)))
             loss = square[: source.height, : source.width]
-            grain = rng.normal(0, PLASTER_GRAIN, (np.count_nonzero(loss), 1))
-            image[loss] = np.clip(PLASTER_RGB + grain, 0, 255)
+            grain = rng.normal(0, LOSS_GRAIN, (np.count_nonzero(loss), 1))
+            image[loss] = np.clip(colour + grain, 0, 255)
             write_bits(work / "masks" / f"{name}.png", loss)
         write_image(work / "damaged" / f"{name}.png", image)
     rows = [f'"{name}",{source.split}\n' for name, source in clean.sources.items()]
@@ -55,6 +55,7 @@ def train(work: Path, name: str, masks: Path | None, steps: int, jobs: int | Non
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("murals", type=Path)
+    parser.add_argument("--losses", choices=LOSS_COLOURS, default="plaster")
     parser.add_argument("--steps", type=int, default=800)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--work", type=Path, help="A folder in which to keep the datasets, runs and figure.")
@@ -65,7 +66,7 @@ def main() -> None:
         clean = work / "clean"
         muraldata.build_lines(arguments.murals, clean, shares=SHARES, jobs=jobs)
         muraldata.augment(clean, target=1, size=SIZE_PX, jobs=jobs)
-        paint_losses(Manifest.load(clean), work)
+        paint_losses(Manifest.load(clean), LOSS_COLOURS[arguments.losses], work)
         checkpoints = [
             train(work, "without masks", None, arguments.steps, jobs),
             train(work, "with masks", work / "masks", arguments.steps, jobs),

@@ -62,6 +62,13 @@ def test_build_lines_still_takes_photographs_with_their_drawings_and_masks_insid
     assert sorted(splits_of(out)) == ["m0", "m1", "m2"]
 
 
+@pytest.mark.parametrize("folders", [("train", "test"), ("images", "damaged"), ("cave/masks", "cave/north")])
+def test_folders_of_photographs_may_have_such_names(tmp_path, out, folders):
+    for seed, folder in enumerate(folders):
+        save(tmp_path / "raw" / folder / "a.png", paint(seed, 48, 48)[0])
+    assert muraldata.build_lines(tmp_path / "raw", out, jobs=1).processed == 2
+
+
 def test_the_split_stands_and_test_pictures_stay_whole_with_their_own_masks(original, out):
     said = cli("import", original, out, "--jobs", 1)
     assert "scaled from 48 x 48 px" in said and f"Next: muraldata evaluate --shards {out}" in said

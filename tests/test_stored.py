@@ -24,6 +24,16 @@ def test_a_dataset_of_format_1_opens_whole(tmp_path):
     assert augment(out, target=5, size=32, jobs=1).samples["train"] == 5
 
 
+@pytest.mark.parametrize("name", ["dataset-2", "dataset-2-imported"])
+def test_a_dataset_of_format_2_opens_whole_with_its_damage(tmp_path, name):
+    out = shutil.copytree(STORED / name, tmp_path / "out")
+    assert verify(out) == {}
+    for split, sums in stored_json(f"{name}-sums").items():
+        items = list(ShardDataset(out, split))
+        assert {layer: sum(int(item[layer].sum()) for item in items) for layer in sums} == sums
+        assert not all(item["valid"].all() for item in items)
+
+
 def stored_json(name):
     return json.loads((STORED / f"{name}.json").read_text())
 

@@ -73,7 +73,8 @@ def signs_of_a_published_set(files: list[str], split_is_given: bool) -> list[str
     """The folders or lists which show that `files` are more than photographs. Empty if nothing does."""
     collections = defaultdict(list)
     for part in folder_parts(files):
-        collections[part.collection].append(part)
+        if part.role not in ("damage", "damaged"):  # as likely a folder of photographs
+            collections[part.collection].append(part)
     for parts in collections.values():
         pictures = [part for part in parts if part.role in ("images", "")]
         if pictures and len(pictures) < len(parts):
