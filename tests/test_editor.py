@@ -20,6 +20,9 @@ from muraldata.dataset.storage.manifest import Manifest
 from muraldata.editor.reach import reach_of
 from muraldata.lines.drawings import is_edited, read_drawing
 from muraldata.masks.read import read_mask
+from muraldata.lines.settings import LineSettings
+from muraldata.models.checkpoints import save_checkpoint
+from muraldata.models.registry import model_spec
 from muraldata.restoration.filling import Filler
 from muraldata.restoration.levels import Level, block_means
 
@@ -324,3 +327,15 @@ def test_scans_that_share_a_chosen_folder_keep_their_own_layers(tmp_path):
             client.stroke("damage", [(x, 50)])
     assert read_mask(tmp_path / "work/damage/a.png.png")[0][50, [50, 250]].tolist() == [True, False]
     assert len(list((tmp_path / "archive").iterdir())) == 2
+
+
+def test_the_screen_and_the_export_agree_for_a_model_that_reads_sketches(tmp_path):
+    spec = model_spec("scanet")
+    checkpoint = tmp_path / "scanet.safetensors"
+    save_checkpoint(checkpoint, {"model": spec.build().state_dict()}, spec, LineSettings(), {})
+    with editing(wall(tmp_path / "wall.png", 64, 64), checkpoint=checkpoint) as client:
+        client.stroke("damage", [(30, 30)])
+        client.stroke("lines", [(5, 30), (60, 30)], size=5)
+        exported = client.post("export")
+        assert np.array_equal(client.shown(), read_image(exported["path"]))
+    assert f"--checkpoint {checkpoint}" in exported["command"]
