@@ -19,10 +19,10 @@ from muraldata.base.files import sha256_of
 from muraldata.dataset.storage.manifest import Manifest
 from muraldata.editor.reach import reach_of
 from muraldata.lines.drawings import is_edited, read_drawing
-from muraldata.masks.read import read_mask
 from muraldata.lines.settings import LineSettings
+from muraldata.masks.read import read_mask
 from muraldata.models.checkpoints import save_checkpoint
-from muraldata.models.registry import model_spec
+from muraldata.models.registry import build_model, model_spec
 from muraldata.restoration.filling import Filler
 from muraldata.restoration.levels import Level, block_means
 
@@ -332,7 +332,7 @@ def test_scans_that_share_a_chosen_folder_keep_their_own_layers(tmp_path):
 def test_the_screen_and_the_export_agree_for_a_model_that_reads_sketches(tmp_path):
     spec = model_spec("scanet")
     checkpoint = tmp_path / "scanet.safetensors"
-    save_checkpoint(checkpoint, {"model": spec.build().state_dict()}, spec, LineSettings(), {})
+    save_checkpoint(checkpoint, {"model": build_model(spec).state_dict()}, spec, LineSettings(), {})
     with editing(wall(tmp_path / "wall.png", 64, 64), checkpoint=checkpoint) as client:
         client.stroke("damage", [(30, 30)])
         client.stroke("lines", [(5, 30), (60, 30)], size=5)
