@@ -15,7 +15,14 @@ from helpers import ROOT, cli, paint_folder, save
 import muraldata
 from muraldata.base.settings import Settings
 from muraldata.cli.main import main
-from muraldata.dataset.settings import AugmentSettings, BuildSettings, ExportSettings, MaskSettings, VerifySettings
+from muraldata.dataset.settings import (
+    AugmentSettings,
+    BuildMasksSettings,
+    BuildSettings,
+    ExportSettings,
+    ImportSettings,
+    VerifySettings,
+)
 from muraldata.dataset.storage.options import FOR_ONE_RUN
 from muraldata.editor.settings import EditSettings
 from muraldata.evaluation.settings import EvaluateSettings
@@ -87,7 +94,8 @@ FUNCTIONS = {
     "demo": ("demo", DemoSettings),
     "evaluate": ("evaluate", EvaluateSettings),
     "export": ("export", ExportSettings),
-    "masks": ("build_masks", MaskSettings),
+    "import": ("import_dataset", ImportSettings),
+    "masks": ("build_masks", BuildMasksSettings),
     "report": ("write_report", Settings),
     "restore": ("restore", RestoreSettings),
     "run": ("run", Settings),

@@ -50,7 +50,7 @@ def share_of(layer: np.ndarray | None) -> float:
 def clear_of(damage: np.ndarray, rim_px: int = RIM_PX) -> np.ndarray:
     """H x W bool: where a line can be the painting's own, and not the outline of a loss."""
     side_px = 2 * rim_px + 1
-    return ~cv2.dilate(damage.view(np.uint8), np.ones((side_px, side_px), np.uint8)).view(bool)
+    return ~cv2.dilate(damage.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_RECT, (side_px, side_px))).view(bool)
 
 
 def damage_hash(source: Source, path: Path) -> str:
