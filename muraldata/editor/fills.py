@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from muraldata.editor.cells import Cell, box_of, cells_in
-from muraldata.imaging.tiles import Box, extent, relative
-from muraldata.restoration.windows import overlap
+from muraldata.imaging.tiles import Box, extent, overlap, relative
 
 
 @dataclass(frozen=True)

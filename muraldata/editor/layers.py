@@ -6,8 +6,7 @@ import numpy as np
 
 from muraldata.editor.cells import Cell, bounds, box_of, cells_in, whole
 from muraldata.imaging.morphology import dilate
-from muraldata.imaging.tiles import Box, grown, relative
-from muraldata.restoration.windows import overlap
+from muraldata.imaging.tiles import Box, grown, overlap, relative
 
 DRAWN, ERASED = 1, 2  # in "lines"; 0 lets an extracted line show
 DAMAGE_DAB, SOUND_DAB = 1, 2  # in "dabs"

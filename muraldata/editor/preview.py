@@ -15,9 +15,9 @@ from muraldata.editor.cells import CELL_PX, Cell, bounds, box_of, cells_in, unio
 from muraldata.editor.fills import Fills
 from muraldata.editor.layers import RIM_PX, Layers
 from muraldata.editor.model import Model
-from muraldata.imaging.tiles import Box, extent, grown, relative
+from muraldata.imaging.tiles import Box, extent, grown, overlap, relative
 from muraldata.restoration.scan import Scan
-from muraldata.restoration.windows import THICK_CONTEXT_PX, overlap
+from muraldata.restoration.windows import THICK_CONTEXT_PX
 
 if TYPE_CHECKING:
     from muraldata.editor.regions import RegionRestorer

@@ -7,9 +7,8 @@ import numpy as np
 
 from muraldata.editor.cells import CELL_PX, Cell
 from muraldata.imaging.layers import as_coverage, resized
-from muraldata.imaging.tiles import Box, extent, relative
+from muraldata.imaging.tiles import Box, extent, overlap, relative
 from muraldata.restoration.levels import reduced
-from muraldata.restoration.windows import overlap
 
 
 @dataclass(frozen=True)
