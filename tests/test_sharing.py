@@ -10,6 +10,7 @@ import subprocess
 import cv2
 import numpy as np
 import pytest
+import yaml
 from helpers import SIZE, TARGET, cli, contents, save
 from PIL import Image
 from skimage.color import rgb2gray
@@ -45,7 +46,10 @@ def test_mlcroissant_validates_and_reads_an_export(dataset, tmp_path):
     counts = export(dataset, to=tmp_path, only="val", license="CC-BY-4.0", name="Cave <b>220</b>")
     described = mlcroissant.Dataset(tmp_path / "croissant.json")
     assert len(list(described.records("pairs"))) == len(list(described.records("masks"))) == counts["val"]
-    assert r"Cave \<b\>220" in (tmp_path / "README.md").read_text()
+    _, header, text = (tmp_path / "README.md").read_text().split("---\n", maxsplit=2)
+    assert r"Cave \<b\>220" in text and "<" not in header
+    card = yaml.safe_load(header)
+    assert (card["pretty_name"], card["license"]) == ("Cave <b>220</b>", "cc-by-4.0")
 
 
 def test_an_export_follows_the_dataset_and_spares_other_files(dataset, tmp_path):

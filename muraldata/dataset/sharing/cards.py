@@ -14,6 +14,10 @@ FOLDERS = {
     "damage": "White where the photograph itself is damaged. It is part of the hole, and must count in no score.",
     "damaged": "The picture with the hole white. Validation and test only.",
 }
+HUB_LICENSES = (
+    "cc0-1.0", "cc-by-4.0", "cc-by-sa-4.0", "cc-by-nc-4.0", "cc-by-nd-4.0", "cc-by-nc-sa-4.0", "cc-by-nc-nd-4.0",
+    "odc-by", "mit", "apache-2.0",
+)  # fmt: skip
 NO_LICENSE = "not stated. Ask the owner of the photographs before you use or share them"
 CUT_CONTENT = "Crops of mural photographs, {size} px square"
 PUBLISHED_CONTENT = "Pictures of a published set"
@@ -30,12 +34,25 @@ def _as_text(value: object) -> str:
     return re.sub(r"([\\`*_\[\]<>|#&!~])", r"\\\1", " ".join(str(value).split()))
 
 
+def _as_yaml(text: str) -> str:
+    """A quoted string, escaped so that it is also inert where a viewer shows the header as Markdown."""
+    return '"' + re.sub(r"[^\w .,-]", lambda found: f"\\U{ord(found[0]):08x}", text) + '"'
+
+
+def _hub_license(license: str | None) -> str:
+    """Hugging Face refuses a card whose licence is not on its list. The card's text has the user's own words."""
+    if not license:
+        return "unknown"
+    identifier = "-".join(license.lower().split())
+    return identifier if identifier in HUB_LICENSES else "other"
+
+
 def _table_rows(rows: Iterable[tuple[str, ...]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in rows)
 
 
 def dataset_card(manifest: Manifest, name: str, license: str | None, counts: dict[str, int], folders: list[str]) -> str:
-    """Markdown. `counts` has the number of pairs in each exported split."""
+    """Markdown, under the YAML header that Hugging Face reads. `counts` has each exported split's pairs."""
     settings = manifest.settings
     made_with = settings["lines"] | settings["split"] | settings.get("augment", {})
     if "masks" in settings:
@@ -43,6 +60,8 @@ def dataset_card(manifest: Manifest, name: str, license: str | None, counts: dic
     splits = [(split, f"{len(manifest.names_in(split)):,}", f"{pairs:,}") for split, pairs in counts.items()]
     template = Path(__file__).with_name("card.md").read_text()
     return template.format(
+        pretty_name=_as_yaml(name),
+        hub_license=_hub_license(license),
         name=_as_text(name),
         content=PUBLISHED_CONTENT if manifest.is_imported else CUT_CONTENT.format(size=settings["augment"]["size"]),
         held_out=PUBLISHED_HELD_OUT if manifest.is_imported else CUT_HELD_OUT,
