@@ -1,12 +1,15 @@
 """Files that are either whole or absent, and folders with one writer at a time."""
 
+import errno
 import hashlib
 import json
 import os
 import shutil
+import sys
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,20 @@ from muraldata.base.errors import MuralError
 PathLike = str | os.PathLike[str]
 PARTIAL_PREFIX = ".muraldata-partial-"
 LOCK_NAME = ".muraldata-lock"
+REPLACE_WAITS_S = (0.01, 0.05, 0.2, 0.5, 1, 2)
+WINDOWS_FILE_BASIC_INFO = 0  # five 64-bit fields: the times of creation, access, writing and change, and attributes
+
+
+def replace_file(source: Path, target: Path) -> None:
+    """`os.replace`. Windows refuses it while either file is open, as it briefly is in a virus scanner or a reader."""
+    if sys.platform == "win32":
+        for seconds in REPLACE_WAITS_S:
+            with suppress(PermissionError):
+                return os.replace(source, target)
+            time.sleep(seconds)
+        advice = "It is open in another program, or read-only. Close it, and run the command again"
+        raise PermissionError(errno.EACCES, advice, str(target))
+    os.replace(source, target)
 
 
 @contextmanager
@@ -24,7 +41,7 @@ def atomic(path: Path) -> Iterator[Path]:
     partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex}{path.suffix}")
     try:
         yield partial
-        os.replace(partial, path)
+        replace_file(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -65,14 +82,31 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _change_time(path: Path, stat: os.stat_result) -> int:
+    """When the file last changed in any way. On Windows `st_ctime` is when it was created, so the system is asked."""
+    if sys.platform == "win32":
+        import ctypes
+        import msvcrt
+
+        info = (ctypes.c_int64 * 5)()
+        with suppress(OSError), open(path, "rb") as file:
+            handle = ctypes.c_void_p(msvcrt.get_osfhandle(file.fileno()))
+            get_info = ctypes.windll.kernel32.GetFileInformationByHandleEx
+            get_info(handle, WINDOWS_FILE_BASIC_INFO, info, ctypes.sizeof(info))
+        _, _, _, changed, _ = info
+        if changed:  # FAT keeps no such time
+            return changed
+    return stat.st_ctime_ns
+
+
 def stamp_of(path: Path) -> list[int] | None:
     """What changes whenever a file does, so that a rerun need not hash it. None if there is no file."""
     try:
         stat = os.stat(path)
     except FileNotFoundError:
         return None
-    # ctime catches a replacement of equal size by a tool that keeps the modification time.
-    return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+    # The change time catches a replacement of equal size by a tool that keeps the modification time.
+    return [stat.st_size, stat.st_mtime_ns, _change_time(path, stat)]
 
 
 def require_space(folder: Path, needed_bytes: float, advice: str = "") -> None:

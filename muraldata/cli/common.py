@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import inspect
 import os
-import shlex
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,9 +13,13 @@ from click.core import ParameterSource
 
 from muraldata.base.messages import count, log
 from muraldata.base.settings import DEFAULT_DATASET, Settings, flag_of, is_repeatable, value_type
+from muraldata.base.shell import shell_join
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
 _METAVARS = {int: "N", float: "X"}
+# No command that we suggest starts the download of VGG's weights, which are 550 MB.
+TRAIN_WITHOUT_VGG = ("--model", "lite", "--perceptual", "none")
+EVALUATE_WITHOUT_VGG = ("--features", "none")
 
 dataset_argument = click.argument("dataset", default=DEFAULT_DATASET)
 shards_option = click.option(
@@ -90,7 +93,7 @@ def finish(made: str, *next_words: str | os.PathLike[str], failed: dict[str, str
         made += f" {count(len(failed), 'file')} failed."
     log.info("%s", made)
     if next_words:
-        log.info("Next: muraldata %s", shlex.join(map(str, next_words)))
+        log.info("Next: muraldata %s", shell_join(*next_words))
     if failed:
         raise click.exceptions.Exit(1)
 

@@ -103,7 +103,7 @@ def main() -> None:
     To restore a scan:     muraldata restore scan.tif --mask damage.png -o restored.tif
     To train your own:     muraldata build-lines raw/ out/
                            muraldata augment --target 75072
-                           muraldata train --shards out/
+                           muraldata train --shards out/ --model lite --perceptual none
     """
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch then takes huge pages, and so far fewer page faults
 

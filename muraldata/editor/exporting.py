@@ -1,6 +1,5 @@
 """Export: `restore` on the saved layers, with the scan and the model that are already in memory."""
 
-import shlex
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from muraldata.base.errors import MuralError
 from muraldata.base.files import stamp_of
+from muraldata.base.shell import shell_join
 from muraldata.editor.document import Document
 from muraldata.editor.model import Model
 from muraldata.editor.settings import EditSettings
@@ -70,7 +70,7 @@ def _command(case: Case, settings: RestoreSettings) -> str:
         else:
             for one in value if isinstance(value, tuple) else [value]:
                 words += [f"--{flag}", one]
-    return shlex.join(map(str, [*words, "-o", case.output]))
+    return shell_join(*words, "-o", case.output)
 
 
 def export_document(document: Document, model: Model, settings: EditSettings, overwrite: bool) -> Exported:

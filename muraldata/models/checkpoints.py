@@ -118,7 +118,8 @@ class Checkpoint:
         prefix = f"{name}."
         with safe_open(self.path, "pt") as stored:
             keys = [key for key in stored.keys() if key.startswith(prefix)]  # noqa: SIM118 (not a dict)
-            return {key.removeprefix(prefix): stored.get_tensor(key) for key in keys}
+            # Cloned, because a tensor keeps its file mapped, and Windows cannot replace such a file.
+            return {key.removeprefix(prefix): stored.get_tensor(key).clone() for key in keys}
 
     def model(self, device: "torch.device") -> "Inpainter":
         """The network with these weights, ready for inference."""

@@ -12,6 +12,7 @@ from typing import Any
 from muraldata.base.errors import MuralError
 from muraldata.base.files import read_json, sha256_of, write_json
 from muraldata.base.seeds import key_of
+from muraldata.base.shell import shell_join
 from muraldata.models import format1
 from muraldata.models.checkpoints import BEST, LAST, Checkpoint, DamagedCheckpointError, checkpoint_file
 from muraldata.models.registry import BUILT_IN, changed_fields, model_entry, model_spec
@@ -19,7 +20,9 @@ from muraldata.models.settings import CONFIG_FLAGS
 from muraldata.training.settings import FREE_TO_CHANGE, TrainSettings
 
 RUN_FILE = "run.json"
-RUN_ENTRIES = (RUN_FILE, BEST, LAST, "log.csv", "previews", "tensorboard")
+LOG = "log.csv"
+SPARE_LOG = "log-newer.csv"
+RUN_ENTRIES = (RUN_FILE, BEST, LAST, LOG, SPARE_LOG, "previews", "tensorboard")
 KEY_DIGITS = 6
 
 _NOT_COMPARED_AS_GIVEN = (*FREE_TO_CHANGE, *CONFIG_FLAGS, "config", "plugin", "init_from")
@@ -165,7 +168,8 @@ class RunFolder:
         if stored is None and self._holds_other_files():
             raise MuralError(f"{self.path} holds files that are not a training run. Choose another --run folder.")
         if stored and (causes := stored.differences(identity)):
-            advice = f"; add --init-from {self.last} to go on from its weights" if self.last.exists() else ""
+            option = shell_join("--init-from", self.last)
+            advice = f"; add {option} to go on from its weights" if self.last.exists() else ""
             raise MuralError(
                 f"{self.path} holds another run, with {', '.join(causes)}. Choose another --run folder{advice}."
             )
@@ -187,7 +191,8 @@ class RunFolder:
         except DamagedCheckpointError:
             advice = "Delete it, and the same command starts again from step 0."
             if self.best_psnr() is not None:
-                advice += f" Or go on from the best weights in another --run folder, with --init-from {self.best}."
+                option = shell_join("--init-from", self.best)
+                advice += f" Or go on from the best weights in another --run folder, with {option}."
             raise MuralError(f"{self.last} is damaged, so the run cannot be resumed. {advice}") from None
 
     def best_psnr(self) -> float | None:

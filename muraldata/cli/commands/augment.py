@@ -2,7 +2,7 @@ from typing import Any
 
 import muraldata
 from muraldata.base.messages import count
-from muraldata.cli.common import by_split, command_named, dataset_argument, finish, options_from
+from muraldata.cli.common import TRAIN_WITHOUT_VGG, by_split, command_named, dataset_argument, finish, options_from
 from muraldata.dataset.settings import AugmentSettings
 
 
@@ -18,4 +18,4 @@ def command(dataset: str, **options: Any) -> None:
     """
     result = muraldata.augment(dataset, **options)
     made = f"{dataset} has its samples ({by_split(result.samples)}); {count(result.written, 'shard')} written."
-    finish(made, "train", "--shards", dataset)
+    finish(made, "train", "--shards", dataset, *TRAIN_WITHOUT_VGG)

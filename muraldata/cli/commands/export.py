@@ -1,7 +1,7 @@
 from typing import Any
 
 import muraldata
-from muraldata.cli.common import by_split, command_named, dataset_argument, finish, options_from
+from muraldata.cli.common import EVALUATE_WITHOUT_VGG, by_split, command_named, dataset_argument, finish, options_from
 from muraldata.dataset.settings import ExportSettings
 
 
@@ -17,4 +17,4 @@ def command(dataset: str, **options: Any) -> None:
     to = options.pop("to", None)  # the function says so if it is missing
     counts = muraldata.export(dataset, to=to, **options)
     made = f"Exported to {to} ({by_split(counts)}). Its README.md describes the files."
-    finish(made, "evaluate", "--shards", dataset, "--results", "THEIR_RESULTS")
+    finish(made, "evaluate", "--shards", dataset, "--results", "THEIR_RESULTS", *EVALUATE_WITHOUT_VGG)

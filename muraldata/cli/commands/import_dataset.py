@@ -5,7 +5,7 @@ import click
 import muraldata
 from muraldata.base.messages import count
 from muraldata.cli.commands.build_lines import SAMPLES_PER_SOURCE
-from muraldata.cli.common import by_split, command_named, finish, options_from
+from muraldata.cli.common import EVALUATE_WITHOUT_VGG, by_split, command_named, finish, options_from
 from muraldata.dataset.settings import ImportSettings
 
 
@@ -29,8 +29,8 @@ def command(source: str, out: str, **options: Any) -> None:
     if splits["test"]:
         if splits["train"]:
             made += " To train on it, run augment first."
-        finish(made, "evaluate", "--shards", out, failed=result.failed)
+        finish(made, "evaluate", "--shards", out, *EVALUATE_WITHOUT_VGG, failed=result.failed)
     elif splits["train"]:
         finish(made, *augment, failed=result.failed)
     else:
-        finish(made, "evaluate", "--shards", out, "--split", "val", failed=result.failed)
+        finish(made, "evaluate", "--shards", out, "--split", "val", *EVALUATE_WITHOUT_VGG, failed=result.failed)

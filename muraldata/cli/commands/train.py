@@ -1,8 +1,17 @@
 from typing import Any
 
 import muraldata
-from muraldata.cli.common import command_named, finish, options_from, shards_option
+from muraldata.cli.common import EVALUATE_WITHOUT_VGG, command_named, finish, options_from, shards_option
 from muraldata.training.settings import TrainSettings
+
+
+def _vgg_words(options: dict[str, Any]) -> tuple[str, ...]:
+    """Let evaluate use the VGG-16 that training used, if there was one."""
+    if options.get("perceptual", TrainSettings.perceptual) != "vgg16":
+        return EVALUATE_WITHOUT_VGG
+    if file := options.get("perceptual_weights"):
+        return ("--perceptual-weights", file)
+    return ()
 
 
 @command_named("train")
@@ -11,10 +20,10 @@ from muraldata.training.settings import TrainSettings
 def command(shards: str, **options: Any) -> None:
     """Train a model to fill holes, guided by line drawings.
 
-    The same command resumes a run that was stopped. On a laptop, try --model lite --minutes 10.
+    The same command resumes a run that was stopped. On a laptop, try --model lite --minutes 10 --perceptual none.
     """
     result = muraldata.train(shards, **options)
     made = f"Trained for {result.steps:,} steps, to a validation PSNR of {result.best_psnr or 0:.2f} dB."
     made += f" Previews are in {result.run / 'previews'}."
     plugins = [word for file in options.get("plugin", ()) for word in ("--plugin", file)]
-    finish(made, "evaluate", "--shards", shards, "--checkpoint", result.best, *plugins)
+    finish(made, "evaluate", "--shards", shards, "--checkpoint", result.best, *plugins, *_vgg_words(options))

@@ -4,13 +4,12 @@ An edited file is only ever renamed, and each place that it can be in says whose
 manifest, and set-aside/ by the start of the file's name. So a kill at any moment loses nothing.
 """
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from muraldata.base.files import sha256_of
+from muraldata.base.files import replace_file, sha256_of
 from muraldata.base.messages import log
 from muraldata.dataset.sources.layers import Job
 from muraldata.dataset.storage.identity import hash_pixels_in
@@ -41,7 +40,7 @@ def _set_aside(manifest: Manifest, layer: str, name: str, owner: str) -> Path:
     while target.exists():
         target = target.with_stem(target.stem + "_")
     target.parent.mkdir(parents=True, exist_ok=True)
-    os.replace(manifest.path(layer, name), target)
+    replace_file(manifest.path(layer, name), target)
     return target
 
 
@@ -106,7 +105,7 @@ def return_edits(manifest: Manifest, layer: str) -> list[str]:
         _, _, name = min((bool(manifest.sources[name].split), _label(name) != edit.label, name) for name in free)
         target = manifest.path(layer, name)
         target.parent.mkdir(parents=True, exist_ok=True)
-        os.replace(edit.path, target)
+        replace_file(edit.path, target)
         receivers.append(name)
         log.info("The edited %s of %s has followed it to %s.", EDITABLE_LAYERS[layer], edit.label, target)
     left = manifest.left_edits(layer)

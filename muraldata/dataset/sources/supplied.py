@@ -1,11 +1,11 @@
 """What build-lines is given: the photographs, and the drawings and damage masks that go with them."""
 
-import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
 from muraldata.base.errors import MuralError, SettingError
 from muraldata.base.messages import count, log, some_of
+from muraldata.base.shell import shell_join
 from muraldata.dataset.settings import BuildSettings
 from muraldata.dataset.sources.layouts import signs_of_a_published_set
 from muraldata.dataset.sources.survey import ADD_PICTURES
@@ -35,7 +35,7 @@ def list_raw_files(raw: Path, out: Path, settings: BuildSettings, masks: MaskSet
     if not files:
         raise MuralError(f"{raw} holds no pictures. {ADD_PICTURES}")
     if signs := signs_of_a_published_set(files, split_is_given=bool(settings.split)):
-        importing = shlex.join(["muraldata", "import", str(raw), str(out)])
+        importing = shell_join("muraldata", "import", raw, out)
         raise MuralError(
             f"{raw} is laid out as a published set ({some_of(signs)}), and not as a folder of photographs. "
             f"To keep its split, drawings and test masks, run: {importing}\n"

@@ -1,7 +1,6 @@
 """manifest.json: what a dataset folder holds and how it was made. docs/format.md describes each field."""
 
 import json
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ from typing import Any
 from muraldata.base.errors import MuralError
 from muraldata.base.files import PathLike, locked, read_json, write_bytes, write_json
 from muraldata.base.seeds import key_of
+from muraldata.base.shell import shell_join
 from muraldata.dataset.storage.identity import hash_pixels_in
 from muraldata.dataset.storage.migrations import migrate
 from muraldata.lines.settings import LineSettings
@@ -215,7 +215,7 @@ class Manifest:
 
     def command(self, words: str) -> str:
         """A command line that works on this dataset; `{}` stands for its folder."""
-        return "muraldata " + words.format(shlex.quote(str(self.folder)))
+        return "muraldata " + words.format(shell_join(self.folder))
 
     def names_in(self, split: str) -> list[str]:
         return sorted(name for name, source in self.sources.items() if source.split == split)
@@ -271,7 +271,7 @@ def _stored_fields(record: Manifest | Source | Shard) -> dict[str, Any]:
 
 def _unreadable(folder: Path) -> MuralError:
     path = folder / FILE_NAME
-    build = f"muraldata build-lines RAW {shlex.quote(str(folder))}"
+    build = f"muraldata build-lines RAW {shell_join(folder)}"
     if is_dataset(folder):
         state = "empty or damaged" if path.exists() else "missing"
         return DamagedManifest(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 from muraldata.base.errors import MuralError
 from muraldata.base.messages import log
 from muraldata.base.settings import Settings, flag_of, is_repeatable
+from muraldata.base.shell import shell_join
 from muraldata.dataset.storage.manifest import Manifest
 from muraldata.dataset.storage.migrations import NAMED_WEIGHTS
 
@@ -29,7 +29,7 @@ def _as_typed(field: dataclasses.Field[Any], value: Any) -> str:
         return " ".join(_as_typed(field, one) for one in value)
     if isinstance(value, bool):
         return f"--{flag_of(field)}" if value else f"--no-{flag_of(field)}"
-    return f"--{flag_of(field)} {shlex.quote(str(value))}"
+    return f"--{flag_of(field)} {shell_join(value)}"
 
 
 def _kept_value(manifest: Manifest, command: str, field: dataclasses.Field[Any], stored: Any) -> Any:
