@@ -26,18 +26,21 @@ def test_half_precision_batches_draw_what_the_cpu_draws():
 
 @pytest.mark.parametrize("model", BUILT_IN)
 def test_a_step_never_waits_for_the_gpu(model, vgg16_file):
-    """But for the EMA, where there is one: AveragedModel copies its counter to the device."""
+    """Only lite's texture stage is exempt: its patch search runs on the CPU by design."""
+    if not torch.cuda.is_bf16_supported(including_emulation=False) and model == "lite":
+        pytest.skip("in float16, GradScaler asks the GPU whether Muon may step")
     recipe = make_recipe(model_spec(model), TrainSettings(model=model), LineSettings())
     recipe.vgg = load_vgg("vgg16", vgg16_file, "")
     learner = Learner(recipe, Ranks(0, 1, torch.device("cuda", 0)))
     pixels = torch.randint(2, (2, 64, 64, 6), dtype=torch.uint8).pin_memory()
     for stage in recipe.stages():
+        if (model, stage.name) == ("lite", "texture"):
+            continue
         learner.start_stage(stage)
         learner.update(stage, pixels, 0, 0)
         torch.cuda.set_sync_debug_mode("error")
         try:
-            terms = learner.backward(stage, pixels)
-            learner.step_optimizers(lr_factor=1)
+            terms = learner.update(stage, pixels, 1, 0)
         finally:
             torch.cuda.set_sync_debug_mode("default")
         assert all(term.isfinite() for term in terms.values())

@@ -181,7 +181,7 @@ def test_the_ema_follows_the_weights_with_a_decay_that_rises_to_the_recipes():
     learner = Learner(recipe_for("lite", "none"), ALONE)
     live, averaged = learner.recipe.model.last.bias, learner.result.last.bias
     for updates, decay in ((0, 0), (1, 2 / 11), (5000, learner.recipe.ema_decay)):
-        learner.ema.n_averaged.fill_(updates)
+        learner.ema.updates = updates
         before = averaged.detach().clone()
         learner.update(learner.recipe.stages()[0], pixels(), step=100, progress=0)
         torch.testing.assert_close(averaged, decay * before + (1 - decay) * live, atol=1e-8, rtol=1e-5)

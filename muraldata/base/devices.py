@@ -12,9 +12,11 @@ from muraldata.base.parallel import R, T, parallel_map
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
+_NO_KERNELS = re.compile("no kernel image|invalid device function")  # the second is ROCm's
 
-def pick_device(name: str | None) -> torch.device:
-    """The named device, or else CUDA if there is any."""
+
+def parse_device(name: str | None) -> torch.device:
+    """The named device, or else CUDA if there is any. This starts nothing on a GPU."""
     if not name:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
     if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]?))?", str(name)):
@@ -22,6 +24,28 @@ def pick_device(name: str | None) -> torch.device:
     device = torch.device(name)
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise MuralError(f"PyTorch finds no device '{name}' on this machine. Use --device cpu.")
+    return device
+
+
+def _require_kernels(device: torch.device) -> None:
+    """`cuda.is_available` is true even for a card that is too old or too new for this build, so a kernel is tried."""
+    try:
+        torch.ones(1, device=device).item()
+    except RuntimeError as error:
+        if not _NO_KERNELS.search(str(error)):
+            raise
+        major, minor = torch.cuda.get_device_capability(device)
+        raise MuralError(
+            f"PyTorch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(device)} "
+            f"(compute capability {major}.{minor}). Install a build for this card, or use --device cpu."
+        ) from None
+
+
+def pick_device(name: str | None) -> torch.device:
+    """As `parse_device`, and a GPU is checked to work."""
+    device = parse_device(name)
+    if device.type == "cuda":
+        _require_kernels(device)
     return device
 
 

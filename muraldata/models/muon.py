@@ -20,13 +20,13 @@ ADAM_UPDATE_RMS = 0.2  # updates are scaled to this, so that one learning rate s
 EPS = 1e-12
 
 
-def orthogonalise(matrices: Tensor) -> Tensor:
+def orthogonalise(matrices: Tensor, dtype: torch.dtype) -> Tensor:
     """(N, rows, columns) with all singular values near 1, by a quintic Newton-Schulz iteration."""
     if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalise(matrices.mT).mT
+        return orthogonalise(matrices.mT, dtype).mT
     a, b, c = NEWTON_SCHULZ_COEFFICIENTS
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + EPS)
-    x = x.to(fast_dtype(matrices.device))
+    x = x.to(dtype)
     for _ in range(NEWTON_SCHULZ_STEPS):
         gram = x @ x.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
@@ -35,6 +35,8 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
+    dtype: torch.dtype | None = None  # of the Newton-Schulz iteration; None is the device's fastest
+
     def __init__(self, parameters: Iterable[Tensor], lr: float) -> None:
         super().__init__(parameters, {"lr": lr})
 
@@ -55,7 +57,7 @@ class Muon(torch.optim.Optimizer):
                 by_shape[parameter.shape].append(parameter)
         for shape, parameters in by_shape.items():
             directions = [self._nesterov_direction(parameter).flatten(1) for parameter in parameters]
-            updates = orthogonalise(torch.stack(directions))
+            updates = orthogonalise(torch.stack(directions), self.dtype or fast_dtype(parameters[0].device))
             scale = ADAM_UPDATE_RMS * max(updates.shape[1:]) ** 0.5
             for parameter, update in zip(parameters, updates, strict=True):
                 parameter.mul_(1 - group["lr"] * WEIGHT_DECAY)

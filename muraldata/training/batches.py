@@ -3,20 +3,20 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import Dataset
 
 from muraldata.base.parallel import core_count
 from muraldata.base.seeds import rng_for
 from muraldata.dataset.storage.damage import MAX_DAMAGE_SHARE, share_of
 from muraldata.dataset.storage.pairs import Pair, Pairs
+from muraldata.training.loader import load_batches
 from muraldata.training.ranks import Ranks
 from muraldata.training.rough_lines import Roughen
 
@@ -32,7 +32,7 @@ DAMAGE_GREY = 0.5
 class Batch:
     """Some or all of the samples of one update.
 
-    With `--accumulate` or several ranks, a loss sees a part of the batch, and the parts' losses are averaged.
+    With accumulation or several ranks, a loss sees a part of the batch, and the parts' losses are averaged.
     So it must be a mean over samples, and take any other divisor from the last three fields, which describe the whole.
 
     Where the photograph itself is damaged, `mask` is 1 and `image` is plain grey. See `keep_valid`.
@@ -110,6 +110,12 @@ def _epoch_order(seed: int, epoch: int, length: int) -> np.ndarray:
     return rng_for(seed, "order", epoch).permutation(length)
 
 
+def loader_workers(device: torch.device, jobs: int | None) -> int:
+    if device.type == "cpu":
+        return 0  # reading is too quick to be worth a core of its own
+    return min(MAX_LOADER_WORKERS, core_count(jobs) // torch.cuda.device_count())
+
+
 @dataclass
 class Stream(Dataset[Tensor]):
     """The endless sequence of training samples: epoch after epoch, each in another order and with other masks."""
@@ -138,11 +144,8 @@ class Stream(Dataset[Tensor]):
         layers = [layer.view(np.uint8) for layer in (hidden, guide, edges)]
         return torch.from_numpy(cv2.merge([*cv2.split(image), *layers]))
 
-    def batches(self, start: int, size: int, ranks: Ranks, jobs: int | None) -> Iterator[Tensor]:
+    def batches(self, start: int, size: int, ranks: Ranks, jobs: int | None) -> Generator[Tensor, None, None]:
         """This rank's share of each batch of `size`, from position `start` on."""
-        sampler: Any = (ranks.share_of(range(first, first + size)) for first in itertools.count(start, size))
-        on_gpu = ranks.device.type == "cuda"
-        workers = 0  # on a CPU, reading is too quick to be worth a core of its own
-        if on_gpu:
-            workers = min(MAX_LOADER_WORKERS, core_count(jobs) // torch.cuda.device_count())
-        return iter(DataLoader(self, batch_sampler=sampler, num_workers=workers, pin_memory=on_gpu))
+        positions = (ranks.share_of(range(first, first + size)) for first in itertools.count(start, size))
+        workers = loader_workers(ranks.device, jobs)
+        return load_batches(self, positions, workers, pin_memory=ranks.device.type == "cuda")

@@ -26,7 +26,7 @@ from muraldata.training.recipes.recipe import Recipe
 from muraldata.training.registry import make_recipe, reject_unused_options
 from muraldata.training.runs import Identity, RunFolder
 from muraldata.training.settings import BUDGET_UNITS, VAL_PAIRS, TrainSettings
-from muraldata.training.validation import Validation
+from muraldata.training.validation import VAL_BATCH_SIZES, Validation
 
 TRIAL_PIXELS = 2 * 256**2  # of the batch that is timed
 MIN_STEPS_TO_TIME = 21
@@ -52,7 +52,7 @@ def _recipe(spec: ModelSpec, settings: TrainSettings, lines: LineSettings, is_ne
     return recipe
 
 
-def _batch_sizes(recipe: Recipe, ranks: Ranks) -> list[int]:
+def _new_batch_sizes(recipe: Recipe, ranks: Ranks) -> list[int]:
     settings = recipe.settings
     sizes = []
     for stage in recipe.stages_to_run():
@@ -60,21 +60,27 @@ def _batch_sizes(recipe: Recipe, ranks: Ranks) -> list[int]:
         sizes.append(settings.batch_size or default)
     if settings.stage2_batch_size:
         sizes[-1] = settings.stage2_batch_size
-    for size in sizes:
-        if size % ranks.size:
-            raise SettingError(
-                f"A batch of {size} cannot be shared equally among {ranks.size} processes. Set --batch-size."
-            )
     return sizes
 
 
-def _budget(recipe: Recipe, ranks: Ranks, epoch_samples: int) -> Budget:
+def _batch_sizes(recipe: Recipe, ranks: Ranks, last: Checkpoint | None) -> list[int]:
+    """By stage. The defaults depend on the device, so a run keeps those with which it began."""
+    stored = last.training.get("batch_sizes") if last else None
+    sizes = stored or _new_batch_sizes(recipe, ranks)
+    advice = "Resume with a number of processes that divides it." if stored else "Set --batch-size."
+    for size in sizes:
+        if size % ranks.size:
+            raise SettingError(f"A batch of {size} cannot be shared equally among {ranks.size} processes. {advice}")
+    return sizes
+
+
+def _budget(recipe: Recipe, batch_sizes: list[int], epoch_samples: int) -> Budget:
     unit, amount = recipe.default_budget
     for name in BUDGET_UNITS:
         if given := getattr(recipe.settings, name):
             unit, amount = name, given
     shares = [stage.share for stage in recipe.stages_to_run()]
-    return Budget(unit, amount, shares, _batch_sizes(recipe, ranks), epoch_samples)
+    return Budget(unit, amount, shares, batch_sizes, epoch_samples)
 
 
 def _stream(recipe: Recipe, pairs: Pairs) -> Stream:
@@ -130,7 +136,7 @@ def _announce(loop: Loop) -> None:
     if seconds is not None:
         message += f" This will take about {duration(seconds)}."
         if seconds > LONG_RUN_S:
-            message += " For a shorter run, stop it and give --minutes, or use --model lite."
+            message += " For a shorter run, stop it and give --minutes, or use --model lite --perceptual none."
     log.info("%s", message)
 
 
@@ -148,7 +154,7 @@ def fit(run: RunFolder, identity: Identity, settings: TrainSettings, pairs: Pair
         stack.enter_context(torch.random.fork_rng(devices=[ranks.device] if ranks.device.type == "cuda" else []))
         recipe = _recipe(spec, settings, pairs.manifest.line_settings, is_new_run=last is None)
         stream = _stream(recipe, pairs)
-        budget = _budget(recipe, ranks, len(pairs))
+        budget = _budget(recipe, _batch_sizes(recipe, ranks, last), len(pairs))
         learner = Learner(recipe, ranks)
         if start and last is None:
             learner.load_weights(start)
@@ -165,7 +171,8 @@ def fit(run: RunFolder, identity: Identity, settings: TrainSettings, pairs: Pair
         if ranks.is_main:
             logger = Logger(run.path, position.step)
             stack.callback(logger.close)
-        validation = Validation(val_pairs, settings.val_pairs or VAL_PAIRS[ranks.device.type])
+        kind = ranks.device.type
+        validation = Validation(val_pairs, settings.val_pairs or VAL_PAIRS[kind], VAL_BATCH_SIZES[kind])
         loop = Loop(run, spec, learner, stream, budget, position, validation, logger, _metadata(identity, pairs, start))
         if ranks.is_main:
             _announce(loop)

@@ -1,38 +1,26 @@
 """Everything that an update changes: the networks, their optimizers and the EMA."""
 
+import gc
+import math
 from collections import defaultdict
-from contextlib import AbstractContextManager, nullcontext
-from typing import Any, cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from muraldata.base.devices import autocast, fast_dtype
-from muraldata.base.errors import MuralError, SettingError
+from muraldata.base.errors import MuralError, SettingError, is_out_of_memory
+from muraldata.base.messages import log
 from muraldata.base.seeds import key_of
 from muraldata.base.weights import load_into
 from muraldata.models.checkpoints import Checkpoint
 from muraldata.models.inpainter import Inpainter
-from muraldata.models.registry import BUILT_IN
+from muraldata.models.muon import Muon
 from muraldata.training.batches import Batch
+from muraldata.training.ema import Ema
 from muraldata.training.ranks import Ranks
 from muraldata.training.recipes.recipe import Losses, Recipe, Stage
 from muraldata.training.registry import plugin_errors
-
-EMA_WARMUP_STEPS = 10
-
-
-def _ema_of(model: Inpainter, decay: float) -> AveragedModel:
-    """Averages the parameters, and copies the buffers, such as BatchNorm's statistics."""
-
-    def average(averaged: Any, current: Any, updates: Tensor | int) -> None:
-        updates = int(updates)
-        young_decay = (updates + 1) / (updates + EMA_WARMUP_STEPS)  # a young average forgets quickly
-        get_ema_multi_avg_fn(min(decay, young_decay))(averaged, current, updates)
-
-    return AveragedModel(model, multi_avg_fn=average)
 
 
 def _compile(recipe: Recipe) -> None:
@@ -76,26 +64,26 @@ class Learner:
             recipe.to_device(self.device)
             self.optimizers = list(recipe.optimizers())
             self._base_lrs = [group["lr"] for group in self._param_groups()]
-            self.ema = _ema_of(recipe.model, recipe.ema_decay) if recipe.ema_decay else None
-        self._ddp: DistributedDataParallel | None = None
+            self.ema = Ema(recipe.model, recipe.ema_decay) if recipe.ema_decay else None
+        for optimizer in self.optimizers:
+            if isinstance(optimizer, Muon):
+                optimizer.dtype = self.dtype
+        self.parts = self.settings.accumulate  # of each batch; it rises when memory runs out
         if self.settings.compile:
             _compile(recipe)
 
     @property
     def result(self) -> Inpainter:
         """The model that is validated and saved."""
-        return self.recipe.model if self.ema is None else cast(Inpainter, self.ema.module)
+        return self.recipe.model if self.ema is None else self.ema.module
 
     def _param_groups(self) -> list[dict[str, Any]]:
         return [group for optimizer in self.optimizers for group in optimizer.param_groups]
 
     def start_stage(self, stage: Stage) -> None:
         self.recipe.start_stage(stage)
-        if self.ranks.size > 1:
-            self._ddp = None  # the last stage's wrapper must let go of the parameters first
-            self._ddp = DistributedDataParallel(
-                self.recipe, broadcast_buffers=False, find_unused_parameters=self.settings.model not in BUILT_IN
-            )
+        self.ranks.broadcast(self.recipe.parameters())
+        self.parts = self.settings.accumulate
 
     def _seed(self, step: int) -> None:
         """Dropout then draws the same numbers in a resumed run as in an unbroken one."""
@@ -104,33 +92,59 @@ class Learner:
         if self.device.type == "cuda":
             torch.cuda.manual_seed(seed)
 
-    def _gradient_sync(self, enabled: bool) -> AbstractContextManager[Any]:
-        return nullcontext() if enabled or self._ddp is None else self._ddp.no_sync()
-
     def _losses(self, stage: Stage, batch: Batch) -> Losses:
         with autocast(self.dtype, self.device):
-            losses = (self._ddp or self.recipe)(stage, batch)
+            losses = self.recipe(stage, batch)
         if not isinstance(losses, dict) or not all(torch.is_tensor(x) and x.ndim == 0 for x in losses.values()):
             raise MuralError(f"The losses of {self.settings.model} must be a dict of names and scalar tensors.")
         if not losses:
             raise SettingError(f"Every loss of the stage '{stage.name}' has the weight 0.")
         return losses
 
-    def backward(self, stage: Stage, pixels: Tensor) -> Losses:
-        """Accumulate the gradient of the batch's loss. Returns this rank's losses, still on the device."""
-        if self.recipe.adversary is not None:
-            self.recipe.adversary.update_spectral_norms()
-        batch = Batch.unpack(pixels, self.ranks)
-        parts = batch.split(self.settings.accumulate)
+    def _accumulate(self, stage: Stage, batch: Batch) -> Losses:
         means: Losses = {}
-        for part in parts:
-            with self._gradient_sync(enabled=part is parts[-1]):
-                share = len(part) / len(batch)
-                losses = {name: share * loss.float() for name, loss in self._losses(stage, part).items()}
-                self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+        for part in batch.split(self.parts):
+            share = len(part) / len(batch)
+            losses = {name: share * loss.float() for name, loss in self._losses(stage, part).items()}
+            self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
             for name, loss in losses.items():
                 means[name] = means.get(name, 0) + loss.detach()
         return means
+
+    def _accumulate_within_memory(self, stage: Stage, batch: Batch, step: int) -> Losses:
+        """Each try starts from the same state. No rank talks to another here, so each finds its own number of parts."""
+        buffers = [(buffer, buffer.clone()) for buffer in self.recipe.buffers()]
+        while True:
+            self._seed(step)
+            try:
+                return self._accumulate(stage, batch)
+            except Exception as error:
+                if not is_out_of_memory(error) or self.parts >= len(batch):
+                    raise
+            # Only past the except clause does the traceback let go of the failed pass's activations.
+            self.recipe.zero_grad()
+            for buffer, before in buffers:
+                buffer.detach().copy_(before)
+            gc.collect()
+            torch.cuda.empty_cache()
+            self.parts = min(2 * self.parts, len(batch))
+            log.info("The batch does not fit in memory, so its gradient is accumulated in %d parts.", self.parts)
+
+    def _least_parts(self, batch: Batch) -> int:
+        """A run from a GPU brings its large batch to a CPU, where running out of memory gets the process killed."""
+        if self.device.type != "cpu" or self.settings.batch_size or self.settings.stage2_batch_size:
+            return 1
+        return math.ceil(len(batch) / self.recipe.cpu_batch_size)
+
+    def backward(self, stage: Stage, pixels: Tensor, step: int = 0) -> Losses:
+        """Find the gradient of the whole batch's loss. Returns this rank's losses, still on the device."""
+        if self.recipe.adversary is not None:
+            self.recipe.adversary.update_spectral_norms()
+        batch = Batch.unpack(pixels, self.ranks)
+        self.parts = max(self.parts, self._least_parts(batch))
+        losses = self._accumulate_within_memory(stage, batch, step)
+        self.ranks.average_gradients(self.recipe.parameters())
+        return losses
 
     def step_optimizers(self, lr_factor: float) -> None:
         for group, base_lr in zip(self._param_groups(), self._base_lrs, strict=True):
@@ -142,12 +156,11 @@ class Learner:
 
     def update(self, stage: Stage, pixels: Tensor, step: int, progress: float) -> Losses:
         """One training step on `pixels`, which is this rank's (N, H, W, 6) uint8."""
-        self._seed(step)
         with plugin_errors(self.settings.model):
-            losses = self.backward(stage, pixels)
+            losses = self.backward(stage, pixels, step)
             self.step_optimizers(self.recipe.lr_schedule(progress, step))
             if self.ema is not None:
-                self.ema.update_parameters(self.recipe.model)
+                self.ema.update(self.recipe.model)
         return losses
 
     def is_finite(self) -> bool:
@@ -184,4 +197,4 @@ class Learner:
         for number, optimizer in enumerate(self.optimizers):
             _load_optimizer(optimizer, checkpoint.part(f"optimiser{number}"))
         if self.ema is not None:
-            self.ema.n_averaged.fill_(checkpoint.training["position"]["step"])
+            self.ema.updates = checkpoint.training["position"]["step"]

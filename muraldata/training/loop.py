@@ -6,8 +6,8 @@ import signal
 import statistics
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from muraldata.base.errors import MuralError
 from muraldata.base.messages import duration, log
+from muraldata.base.shell import shell_join
 from muraldata.models.checkpoints import BEST, LAST, save_checkpoint
 from muraldata.models.registry import ModelSpec
 from muraldata.training.batches import Stream
@@ -90,6 +91,7 @@ class Loop:
             raise self._diverged("a weight")
         training = self.metadata | {
             "position": dataclasses.asdict(self.position),
+            "batch_sizes": self.budget.batch_sizes,
             "unfinished_stage": self._stage.name if self._before_last_stage else None,
             "finished": self.position.stage == len(self.stages),
         }
@@ -110,7 +112,7 @@ class Loop:
     def _diverged(self, what: str) -> MuralError:
         advice = "Start again with a lower --learning-rate, or with --precision fp32."
         if self.run.last.exists():
-            advice += f" To go on from the weights saved before that, add --init-from {self.run.last}."
+            advice += f" To go on from the weights saved before that, add --init-from {shell_join(self.run.last)}."
         return MuralError(f"Training stopped at step {self.position.step}: {what} is not finite. {advice}")
 
     def _time_left(self) -> str:
@@ -123,7 +125,7 @@ class Loop:
             return
         started = time.monotonic()
         preview = self.run.path / "previews" / f"step-{step:07d}.png"
-        metrics = self.validation(self.learner.result, self.learner.dtype, preview)
+        metrics = self.validation(self.learner.result, self.learner.dtype, preview, self.learner.parts)
         self.logger.log(step, self._stage.name, self.position.seconds, metrics)
         log.info(
             "Step %d (%s): validation PSNR %.2f dB%s.", step, self._stage.name, metrics["val_psnr"], self._time_left()
@@ -178,11 +180,13 @@ class Loop:
                 break
         return recent
 
-    def _run_stage(self, bar: "tqdm[Any]", stop: threading.Event) -> None:
+    def _stage_batches(self) -> Generator[Tensor, None, None]:
+        batch_size = self.budget.batch_sizes[self.position.stage]
+        return self.stream.batches(self.position.samples, batch_size, self.learner.ranks, self.learner.settings.jobs)
+
+    def _run_stage(self, batches: Iterator[Tensor], bar: "tqdm[Any]", stop: threading.Event) -> None:
         position = self.position
         settings = self.learner.settings
-        batch_size = self.budget.batch_sizes[position.stage]
-        batches = self.stream.batches(position.samples, batch_size, self.learner.ranks, settings.jobs)
         self.learner.start_stage(self._stage)
         while not self.budget.stage_is_over(position):
             recent = self._train_until_sync(batches)
@@ -206,6 +210,7 @@ class Loop:
         bar = tqdm(total=1, bar_format=BAR_FORMAT, leave=False, disable=None if self.logger else True)
         with stop_requests() as stop, bar:
             while self.position.stage < len(self.stages):
-                self._run_stage(bar, stop)
+                with closing(self._stage_batches()) as batches:
+                    self._run_stage(batches, bar, stop)
                 self.position.next_stage()
         self._save_last()

@@ -89,8 +89,10 @@ class Adversary(nn.Module):
 
     def generator_loss(self, fake: Tensor) -> Tensor:
         self.requires_grad_(False)
-        logits = self._logits(fake)
-        self.requires_grad_(True)
+        try:
+            logits = self._logits(fake)
+        finally:  # a pass that runs out of memory is tried again
+            self.requires_grad_(True)
         return -logits.mean() if self.hinge else F.softplus(-logits).mean()
 
     def discriminator_loss(self, fake: Tensor, real: Tensor) -> Tensor:

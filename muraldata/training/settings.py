@@ -26,10 +26,10 @@ class TrainSettings(WithJobs, OnDevice, Seeded, ModelSettings):
         None, "Samples per update, over all devices. Default: the model's; fewer on a CPU.", low=1
     )
     stage2_batch_size: int | None = setting(None, "Another batch size for the second stage.", low=1)
-    accumulate: int = setting(1, "Work through each batch in this many parts, to save memory.", low=1)
+    accumulate: int = setting(1, "Work through each batch in at least this many parts; more if memory runs out.", low=1)
     crop: int | None = setting(None, "Train on random crops of this side, which is faster.", low=32)
     perceptual: str = setting(
-        "vgg16", "Network that judges texture; none needs no download.", choices=("vgg16", "vgg19", "none")
+        "vgg16", "Network that judges texture. VGG is a 550 MB download.", choices=("vgg16", "vgg19", "none")
     )
     perceptual_weights: str | None = setting(None, "A local file with that network's ImageNet weights.", metavar="FILE")
     rough_lines: bool = setting(

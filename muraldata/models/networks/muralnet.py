@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from muraldata.base.errors import SettingError
 from muraldata.base.settings import Settings, setting
 from muraldata.models.inpainter import Inpainter, cat_channels, paste, whiten_holes
+from muraldata.models.norm import InstanceNorm
 from muraldata.models.registry import register_model
 
 
@@ -25,13 +26,8 @@ class MuralNetConfig(Settings):
             raise SettingError("attention has no effect without ccn, of which it is a part. Leave it out.")
 
 
-def _instance_norm(channels: int) -> nn.Module:
-    """As a group norm, it keeps the channels-last layout."""
-    return nn.GroupNorm(channels, channels, affine=False)
-
-
 def _conv_norm_relu(conv: nn.Conv2d) -> nn.Sequential:
-    return nn.Sequential(conv, _instance_norm(conv.out_channels), nn.ReLU(inplace=True))
+    return nn.Sequential(conv, InstanceNorm(), nn.ReLU(inplace=True))
 
 
 class ResidualBlock(nn.Module):
@@ -40,7 +36,7 @@ class ResidualBlock(nn.Module):
         self.body = nn.Sequential(
             _conv_norm_relu(nn.Conv2d(channels, channels, 3, padding=2, dilation=2, padding_mode="reflect")),
             nn.Conv2d(channels, channels, 3, padding=1, padding_mode="reflect"),
-            _instance_norm(channels),
+            InstanceNorm(),
         )
 
     def forward(self, x: Tensor) -> Tensor:

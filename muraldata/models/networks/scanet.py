@@ -130,9 +130,17 @@ def sca(f_g: Tensor, f_p: Tensor, mask: Tensor, sketch: Tensor, config: SCAnetCo
     return F.fold(copied, f_p.shape[-2:], 4, padding=1, stride=2) / 4  # four patches cover each cell
 
 
+class _Chain(nn.Sequential):
+    def forward(self, input: Tensor) -> Tensor:
+        """`compile` starts no graph in PyTorch's own `forward`, and would make one for each layer."""
+        for layer in self:
+            input = layer(input)
+        return input
+
+
 def coarse_network(activation: str) -> nn.Sequential:
     """G1."""
-    return nn.Sequential(
+    return _Chain(
         GatedConv(5, 48, activation, kernel_size=5),
         GatedConv(48, 96, activation, stride=2),
         GatedConv(96, 96, activation),
