@@ -87,7 +87,7 @@ def test_the_rim_of_the_damage_is_not_drawn(case):
     restore("scan.png", "mask.png", "new.png")
     assert not read_drawing("new.lines.png").any()
     error = read_image("new.png")[MASK] - 90.0
-    assert abs(error.mean()) < 1.5 and np.abs(error).max() < 10  # the model's faint pattern, and no white
+    assert abs(error.mean()) < 1.5 and np.abs(error).max() <= 4
 
 
 def test_a_painters_strokes_in_the_holes_are_merged_and_followed(case):

@@ -8,6 +8,7 @@ import pyvips
 from helpers import box_mask, cli, save
 
 from muraldata import Restorer, paint, read_image
+from muraldata.lines.drawings import read_drawing
 
 PAINTING = paint(5, 128, 160)[0]
 MASK = box_mask(PAINTING.shape, (30, 30, 60, 100))
@@ -99,3 +100,11 @@ def test_adapting_changes_only_the_fill_and_is_recorded(folder):
     assert before["adapted"] is None and after["adapted"]["seconds"] == 0.5 and after["adapted"]["steps"] >= 1
     assert after["checkpoint"] == before["checkpoint"]
     assert np.array_equal(adapted[~MASK], PAINTING[~MASK]) and not np.array_equal(adapted, plain)
+
+
+def test_a_draft_adds_guessed_lines_in_the_holes_and_changes_no_fill(folder):
+    cli("restore", "scan.png", "--mask", "mask.png", "-o", "plain.png")
+    assert "lines-draft.png" in cli("restore", "scan.png", "--mask", "mask.png", "--draft", "-o", "new.png")
+    guessed = read_drawing("new.lines-draft.png") ^ read_drawing("new.lines.png")
+    assert guessed.any() and not guessed[~MASK].any() and "draft" in record(folder)["outputs"]
+    assert np.array_equal(read_image("new.png"), read_image("plain.png"))

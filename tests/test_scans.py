@@ -115,6 +115,7 @@ def test_the_fill_keeps_a_colour_outside_srgb(scale):
     )
     in_own_values = Restorer()(np.uint8(wall // scale), MASK, lines_mode="none")
     assert np.array_equal(tifffile.imread(restored("scan.tif")), in_own_values * scale)
+    assert np.abs(in_own_values.astype(int) - (10, 170, 150)).max() <= 2
 
 
 def test_the_shadows_of_a_linear_scan_keep_their_depth():

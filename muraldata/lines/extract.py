@@ -4,7 +4,7 @@ import functools
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -148,7 +148,18 @@ def _cleaned(lines: np.ndarray, settings: LineSettings) -> np.ndarray:
 def extract_lines(
     images: Sequence[np.ndarray], settings: LineSettings, network: LineNetwork, jobs: int | None = 1
 ) -> list[np.ndarray]:
-    """One H x W bool drawing for each RGB picture."""
+    """One H x W bool drawing for each RGB picture, the same for any `jobs`."""
+    return _extract(images, settings, network, functools.partial(map_on_cores, jobs=jobs))
+
+
+def extract_lines_here(image: np.ndarray, settings: LineSettings, network: LineNetwork) -> np.ndarray:
+    """One picture's drawing, made in the calling thread and with no change to PyTorch's thread count."""
+    return _extract([image], settings, network, map)[0]
+
+
+def _extract(
+    images: Sequence[np.ndarray], settings: LineSettings, network: LineNetwork, mapper: Callable[..., Iterator[None]]
+) -> list[np.ndarray]:
     scaled = [_scaled(image, settings.scale) for image in images]
     drawings = [np.empty(image.shape[:2], bool) for image in scaled]
     least_logit = math.log(settings.threshold / (1 - settings.threshold))
@@ -158,7 +169,7 @@ def extract_lines(
         for (index, tile), logits in zip(batch, network.logits(windows), strict=True):
             drawings[index][tile.core] = logits[tile.core_in_window] > least_logit
 
-    list(map_on_cores(draw, _batches(scaled, network), jobs))
+    list(mapper(draw, _batches(scaled, network)))
     return [
         _cleaned(resized_strokes(drawing, *image.shape[:2]), settings)
         for drawing, image in zip(drawings, images, strict=True)

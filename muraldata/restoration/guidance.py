@@ -8,7 +8,7 @@ from muraldata.imaging.layers import resized_strokes
 from muraldata.imaging.morphology import dilate
 from muraldata.imaging.tiles import Tile, extent, relative, tiles
 from muraldata.lines.canny import sketch_of
-from muraldata.lines.extract import LineNetwork, extract_lines
+from muraldata.lines.extract import LineNetwork, extract_lines_here
 from muraldata.lines.settings import LineSettings
 from muraldata.models.fills import pyramid_fill
 from muraldata.models.inpainter import Inpainter, as_batch
@@ -55,7 +55,7 @@ def intact_lines(level: Level, settings: LineSettings, network: LineNetwork | No
         picture = level.picture(part.window)
         holes = with_stained_rims(picture, level.holes(part.window))
         picture = _smoothly_filled(picture, holes)  # so that the rims draw nothing
-        lines = extract_lines([picture], settings, network)[0] if network else sketch_of(picture, settings.canny)
+        lines = extract_lines_here(picture, settings, network) if network else sketch_of(picture, settings.canny)
         return (lines & ~dilate(holes, RIM_PX))[part.core_in_window]
 
     parts = _parts(level)

@@ -11,6 +11,7 @@ GAP_RADIUS_PX = 2  # gaps in an outline of up to twice this are closed
 REACH_PX, FADE_PX = 320, 64  # a dab's influence ends at REACH_PX, and fades over the last FADE_PX of that
 OPEN_RIM_PX = 5  # where no line parts a region from intact paint, the hint fades in over this distance
 SHADING_SIGMA_PX = 5.0  # the fill keeps its own variation that is finer than this
+SHADING_ROUNDS = 3  # each takes out more of the old colour where that changes fast, as beside an outline
 EDGE_SIGMA_PX = 0.7
 
 
@@ -63,6 +64,9 @@ def apply_hints(level: Level, box: Box, filled: np.ndarray) -> np.ndarray:
         wanted = colours[dabbed & region][nearest[inside]].astype(np.float32)
         strength = ((REACH_PX - distance[inside]) / FADE_PX).clip(0, 1) * (from_open_rim / OPEN_RIM_PX).clip(0, 1)
         region = region[inside]
-        change += _mean_within(wanted - picture, region) * (strength * region)[..., None]
+        shift = np.zeros_like(picture)
+        for _ in range(SHADING_ROUNDS):
+            shift += _mean_within(wanted - picture - shift, region)
+        change += shift * (strength * region)[..., None]
     picture += cv2.GaussianBlur(change, (0, 0), EDGE_SIGMA_PX)
     return np.where(holes[inside][..., None], np.rint(picture).clip(0, 255).astype(np.uint8), filled)

@@ -32,8 +32,13 @@ CAMERA_DPI = (180, 240, 300, 350)
 LEAST_DPI = 3  # a resolution of 1, in any unit, is a mere aspect ratio
 DPI_ROUNDING = 0.005
 _BAND_FORMATS = {"uint8": "uchar", "uint16": "ushort", "float32": "float"}
-_TABLE_STEP = 3  # levels between the colours of a look-up table; it divides 255
+_TABLE_STEP = 5  # levels between the colours of a look-up table; it divides 255
 _ROW_PX = 1024  # libvips converts rectangles, so a list of colours is folded into rows
+
+
+def _colour_cube(levels: np.ndarray) -> np.ndarray:
+    """(N, 3): every combination of three of the levels."""
+    return np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3)
 
 
 @dataclass(frozen=True)
@@ -125,16 +130,22 @@ class Scan:
             return hints
         from scipy.spatial import KDTree
 
-        levels = np.arange(0, 256, _TABLE_STEP, dtype=np.uint8)
-        table = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(-1, 3)
-        blank = np.zeros((len(levels), len(levels) ** 2, self.pixels.shape[2]), self.pixels.dtype)
-        chart = dataclasses.replace(self, pixels=blank, no_data=None).with_fill(np.ones(blank.shape[:2], bool), table)
         dabbed = hints[..., 3] > 0
-        wanted, which = np.unique(hints[..., :3][dabbed], axis=0, return_inverse=True)
-        _, nearest = KDTree(chart.srgb().reshape(-1, 3), balanced_tree=False).query(wanted)
+        wanted, which = np.unique(hints[..., :3][dabbed], axis=0, return_inverse=True)  # (N, 3)
         converted = hints.copy()
-        converted[..., :3][dabbed] = table[nearest][which.ravel()]
+        if len(wanted):
+            table = _colour_cube(np.arange(0, 256, _TABLE_STEP))
+            _, nearest = KDTree(self._shown(table[None])[0], balanced_tree=False).query(wanted)
+            around = (table[nearest, None] + _colour_cube(np.arange(1 - _TABLE_STEP, _TABLE_STEP))).clip(0, 255)
+            best = np.abs(self._shown(around).astype(int) - wanted[:, None]).sum(axis=2).argmin(axis=1)
+            converted[..., :3][dabbed] = around[np.arange(len(wanted)), best][which.ravel()]
         return converted
+
+    def _shown(self, colours: np.ndarray) -> np.ndarray:
+        """The sRGB of (h, w, 3) colours in the working space."""
+        blank = np.zeros((*colours.shape[:2], self.pixels.shape[2]), self.pixels.dtype)
+        chart = dataclasses.replace(self, pixels=blank, no_data=None)
+        return chart.with_fill(np.ones(colours.shape[:2], bool), colours.reshape(-1, 3).astype(np.uint8)).srgb()
 
     def with_fill(self, holes: np.ndarray, fill: np.ndarray) -> "Scan":
         """A new scan whose `holes` are opaque and have the colours `fill` (N x 3 uint8, in the working space)."""
