@@ -1,7 +1,7 @@
 """Running a model over a picture of any size: windows around the holes, and coarse to fine for large holes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -35,6 +35,8 @@ class Filler:
         self.on_progress(len(windows), 0)
         factor = reduction if reduction > 1 else 2
         coarser = level.coarser(factor)
+        if reduction == 1:  # hints apply once, at the working scale, so that the model cannot spread their colours
+            coarser = replace(coarser, hints=None)
         enlarged = [window for window in windows if reduction > 1 or window.deep]
         needed = [coarse_box(window.context, coarser, factor) for window in enlarged]
         coarse = self.fill(coarser, needed, 1) if needed else None
