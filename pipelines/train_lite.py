@@ -100,7 +100,7 @@ def bundle(last: Checkpoint, start: Checkpoint, manifest: Manifest, more: list[P
     for name in manifest.names_in("train"):
         seen |= manifest.sources[name].identities
     training = last.training | {"trained_on": sorted(seen), "settings": {}}
-    save_checkpoint(path, {"model": last.part("model")}, last.spec, last.lines, training)
+    save_checkpoint(path, {"model": last.part("model")}, model_spec("lite"), last.lines, training)
 
 
 def main() -> None:

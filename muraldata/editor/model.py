@@ -32,9 +32,9 @@ class _CachedInpainter:
         return getattr(self._model, name)
 
     def inpaint(
-        self, images: Sequence[np.ndarray], masks: Sequence[np.ndarray], guides: Sequence[np.ndarray]
+        self, images: Sequence[np.ndarray], masks: Sequence[np.ndarray], guides: Sequence[np.ndarray], *, smooth: bool
     ) -> np.ndarray:
-        digest = hashlib.sha256(repr(images[0].shape).encode())
+        digest = hashlib.sha256(repr((images[0].shape, smooth)).encode())
         for layer in (*images, *masks, *guides):
             digest.update(layer.tobytes())
         key = digest.digest()
@@ -42,7 +42,7 @@ class _CachedInpainter:
             if key in self._results:
                 self._results.move_to_end(key)
                 return self._results[key].copy()
-        result = self._model.inpaint(images, masks, guides)
+        result = self._model.inpaint(images, masks, guides, smooth=smooth)
         with self._lock:
             if key not in self._results:
                 self._results[key] = result.copy()

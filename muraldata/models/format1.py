@@ -20,6 +20,7 @@ _FIXED: dict[str, dict[str, Any]] = {
         "correction_scale": 0.25,
         "least_contrast": 0.0,
         "line_cues": False,
+        "hue_trust": 0.0,
         "context_blocks": 0,
         "draws_lines": False,
         "texture_width": 0,

@@ -86,11 +86,17 @@ class Inpainter(nn.Module):
         masks: Sequence[np.ndarray],
         guides: Sequence[np.ndarray],
         dtype: torch.dtype = torch.float32,
+        *,
+        smooth: bool = False,
     ) -> np.ndarray:
-        """(N, H, W, 3) uint8 from uint8 pictures and bool layers of one size."""
+        """(N, H, W, 3) uint8 from uint8 pictures and bool layers of one size. `smooth` leaves out copied texture."""
         device = next(self.parameters()).device
+        image, mask, guide = as_batch(images, device), as_batch(masks, device), as_batch(guides, device)
         with autocast(dtype, device):
-            result = self(as_batch(images, device), as_batch(masks, device), as_batch(guides, device))
+            if smooth:
+                result = paste(self.predict_smooth(image, mask, guide).clamp(0, 1), image, mask)
+            else:
+                result = self(image, mask, guide)
         pixels = (result * 255).round().byte()
         return pixels.permute(0, 2, 3, 1).contiguous().cpu().numpy()
 

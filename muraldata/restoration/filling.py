@@ -19,6 +19,7 @@ from muraldata.restoration.windows import Grid, Window, plan_windows
 
 REPAINTED_RIM_PX = 32  # of a deep hole, the model paints again what is this near to intact paint
 REPAINTED_LINE_PX = 5  # and this near to a line, which the coarser level drew twice as wide
+COARSEST_TEXTURE = 2  # as a multiple of the working scale's factor
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Filler:
     model: Inpainter
     tile_px: int
     cores: int
+    working_factor: int  # the model is at home at 1 / this of the picture's size
     on_progress: Callable[[int, int], None]  # told of windows newly planned, and newly done
 
     def fill(self, level: Level, wanted: list[Box], reduction: int) -> Mosaic:
@@ -57,10 +59,14 @@ class Filler:
         pixels = [window.pixels if reduction == 1 else 0 for window in windows]
         return Mosaic(level, grid, map_windows(paint, windows, pixels, self.cores))
 
+    def _is_smooth(self, level: Level) -> bool:
+        """Far below the working scale, what passes for texture is ornament and faces, which must not be copied."""
+        return level.factor > COARSEST_TEXTURE * self.working_factor
+
     def _paint(self, level: Level, window: Window) -> np.ndarray:
         picture = level.picture(window.context)
         hidden = with_stained_rims(picture, level.holes(window.context))
-        return self.model.inpaint([picture], [hidden], [level.lines(window.context)])[0]
+        return self.model.inpaint([picture], [hidden], [level.lines(window.context)], smooth=self._is_smooth(level))[0]
 
     def _paint_deep(self, level: Level, window: Window, enlarged: np.ndarray) -> np.ndarray:
         """Far from intact paint the enlarged fill stands, and the model is shown it as if it were intact."""
@@ -71,4 +77,4 @@ class Filler:
         hidden = with_stained_rims(enlarged, holes) & ~settled
         if not hidden[relative(window.reach, window.context)].any():
             return enlarged
-        return self.model.inpaint([enlarged], [hidden], [lines])[0]
+        return self.model.inpaint([enlarged], [hidden], [lines], smooth=self._is_smooth(level))[0]

@@ -211,8 +211,9 @@ class Restorer:
             guide = self.guide(image, mask, lines, lines_mode=lines_mode, scale=scale)
 
         tile_px = max(TILE_PX, self.checkpoint.training.get("size", 0))
-        filler = Filler(self.model, tile_px, self.cores, _WindowCount(progress).add)
-        mosaic = filler.fill(Level(image, mask, guide, hints), [region], reduction=round(1 / scale))
+        reduction = round(1 / scale)
+        filler = Filler(self.model, tile_px, self.cores, reduction, _WindowCount(progress).add)
+        mosaic = filler.fill(Level(image, mask, guide, hints), [region], reduction)
         restored = image[region].copy()
         for piece in mosaic.pieces:
             if box := overlap(piece.window.core, region):

@@ -4,7 +4,7 @@ The U-Net mixes and corrects fills that need no learning, which gives the right 
 no normalisation over space, so neighbouring windows of a large scan keep one tone.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import torch
@@ -28,6 +28,10 @@ INK_CELLS = 7  # side of the neighbourhood, in cells of DETAIL_PX, from which a 
 INK_WINDOW_WEIGHT = 0.1  # of the whole window's lines beside those of the neighbourhood
 INK_GAIN, INK_SHARE_GAIN = 16.0, 8.0
 FEWEST_LINE_PIXELS = 0.002  # as a share; with fewer, the ink fades to nothing
+FAINTEST_HUE = 1e-7
+HUE_CELL_PX, HUE_CELLS = 4, 5  # the neighbourhood in which a drawn line counts as near
+ONE_LINE_SHARE = 0.05  # of that neighbourhood
+BLACK = 0.02  # a darker colour has no hue to speak of
 LINE_PRIOR_LOGIT = -2.5  # lines cover about 8 % of a mural
 
 
@@ -41,6 +45,7 @@ class LiteConfig(Settings):
     correction_scale: float = setting(0.25, "Scale of the U-Net's own correction to the colour.")
     least_contrast: float = setting(0.002, "Where a window has less contrast, the U-Net's correction fades.", low=0)
     line_cues: bool = setting(True, "Give the U-Net a fill that never crosses a line, and the ink of nearby lines.")
+    hue_trust: float = setting(0.85, "Share of a drawn region's hue that is its own intact paint's.", low=0, high=1)
     context_blocks: int = setting(1, "Further pairs of attention and residual block at 1/16 size.", low=0)
     draws_lines: bool = setting(True, "Also guess the lines in the holes.")
     texture_width: int = setting(16, "Channels of the network that adds the wall's texture; 0 adds none.", low=0)
@@ -98,6 +103,7 @@ class Draft:
     picture: Tensor  # (N, 3, H, W)
     line_logits: Tensor  # (N, 1, H, W)
     features: Tensor  # (N, C, H/2, W/2)
+    enclosed: Tensor | None = None  # (N, 4, H/2, W/2): colour x weight, and weight, of the fill that crosses no line
 
 
 def _zeroed(layer: Layer) -> Layer:
@@ -116,6 +122,25 @@ def _ink(detail: Tensor, known: Tensor, lines: Tensor) -> Tensor:
     difference, share = nearby.split([3, 1], dim=1)
     ink = torch.cat([INK_GAIN * difference, INK_SHARE_GAIN * share**2], dim=1) / (share + FEWEST_LINE_PIXELS)
     return _upsample(ink, DETAIL_PX / 2) * F.avg_pool2d(lines, 2)
+
+
+def _with_own_hue(picture: Tensor, enclosed: Tensor, drawn: Tensor, trust: float) -> Tensor:
+    """Near `drawn` lines, keep the picture's brightness but take the hue of the intact paint in the same outline.
+
+    A pixel loss teaches the U-Net to hedge with the colours around, which turns a red ribbon on green olive.
+    So this is no part of what it trains on.
+    """
+    colour, weight = enclosed.split([3, 1], dim=1)
+    paint = _upsample(colour / (weight + FAINTEST), 2)
+    has_paint = _upsample(weight / (weight + FAINTEST_HUE), 2)
+    line_share = F.avg_pool2d(F.avg_pool2d(drawn, HUE_CELL_PX), HUE_CELLS, stride=1, padding=HUE_CELLS // 2)
+    near_lines = (_upsample(line_share, HUE_CELL_PX) / ONE_LINE_SHARE).clamp(max=1)
+
+    brightness = picture.clamp(0, 1).mean(dim=1, keepdim=True)
+    paint_brightness = paint.mean(dim=1, keepdim=True)
+    shaded = paint * ((brightness + BLACK) / (paint_brightness + BLACK)).clamp(max=1)
+    tinted = shaded + (brightness - paint_brightness).clamp(min=0)
+    return torch.lerp(picture, tinted, trust * has_paint * near_lines)
 
 
 @register_model("lite", config=LiteConfig)
@@ -182,7 +207,8 @@ class Lite(Inpainter):
         if config.line_cues:
             with torch.autocast(image.device.type, enabled=False):
                 off_lines = F.avg_pool2d(weighted * (1 - guide), 2)
-                colour, weight = spread_within_lines(off_lines, small_lines, STRICT).split([3, 1], dim=1)
+                enclosed = spread_within_lines(off_lines, small_lines, STRICT)
+                colour, weight = enclosed.split([3, 1], dim=1)
                 nearness = weight + FAINTEST_STRICT
                 to_strict = (colour - weight * (small_smooth + to_region)) / nearness
                 ink = _ink(detail, 1 - mask, guide)
@@ -191,6 +217,7 @@ class Lite(Inpainter):
             to_region = to_region + self.strictness(features).float().sigmoid() * to_strict
         else:
             features = self._unet(x)
+            enclosed = None
 
         correction, trust = F.pixel_shuffle(self.last(features), 2).float().split([3, 1], dim=1)
         if config.least_contrast:  # a flat wall gives nothing to go by, so any correction would be the U-Net's bias
@@ -200,7 +227,7 @@ class Lite(Inpainter):
         line_logits = torch.full_like(mask, LINE_PRIOR_LOGIT)
         if config.draws_lines:
             line_logits = line_logits + F.pixel_shuffle(self.line_head(features), 2).float()
-        return Draft(mixed + config.correction_scale * correction, line_logits, features)
+        return Draft(mixed + config.correction_scale * correction, line_logits, features, enclosed)
 
     def textured(self, draft: Draft, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
         if self.texture is None:
@@ -208,7 +235,11 @@ class Lite(Inpainter):
         return self.texture(paste(draft.picture, image, mask), mask, guide, draft.line_logits, draft.features)
 
     def fill(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
-        return self.textured(self.draft(image, mask, guide), image, mask, guide)
+        draft = self.draft(image, mask, guide)
+        if draft.enclosed is not None:
+            picture = _with_own_hue(draft.picture, draft.enclosed, guide * mask, self.config.hue_trust)
+            draft = replace(draft, picture=picture)
+        return self.textured(draft, image, mask, guide)
 
     def predict_smooth(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
         return self._at_any_size(lambda *layers: self.draft(*layers).picture, image, mask, guide)
