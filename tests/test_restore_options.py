@@ -8,6 +8,7 @@ import pyvips
 from helpers import box_mask, cli, save
 
 from muraldata import Restorer, paint, read_image
+from muraldata.imaging.morphology import dilate
 from muraldata.lines.drawings import read_drawing
 
 PAINTING = paint(5, 128, 160)[0]
@@ -106,5 +107,5 @@ def test_a_draft_adds_guessed_lines_in_the_holes_and_changes_no_fill(folder):
     cli("restore", "scan.png", "--mask", "mask.png", "-o", "plain.png")
     assert "lines-draft.png" in cli("restore", "scan.png", "--mask", "mask.png", "--draft", "-o", "new.png")
     guessed = read_drawing("new.lines-draft.png") ^ read_drawing("new.lines.png")
-    assert guessed.any() and not guessed[~MASK].any() and "draft" in record(folder)["outputs"]
+    assert guessed.any() and not guessed[~dilate(MASK, 4)].any() and "draft" in record(folder)["outputs"]
     assert np.array_equal(read_image("new.png"), read_image("plain.png"))

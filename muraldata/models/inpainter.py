@@ -68,10 +68,6 @@ class Inpainter(nn.Module):
         """`predict` without any texture that the model copies, which a pixel loss would only punish."""
         return self.predict(image, mask, guide)
 
-    def predict_lines(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
-        """(N, 1, H, W): the chance of a line at each pixel of the holes."""
-        raise MuralError("This model cannot guess lines. The bundled one can.")
-
     def forward(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
         """The picture with its holes filled, at any size."""
         return paste(self.predict(image, mask, guide).clamp(0, 1), image, mask)

@@ -48,7 +48,7 @@ def fill_scan(restorer: "Restorer", scan: Scan, damage: Damage, settings: Restor
     scale = restorer.working_scale(image, settings.scale)
     lines_mode = cast("LinesMode", settings.lines_mode)
     guide = restorer.guide(image, unknown, damage.drawing, lines_mode=lines_mode, scale=scale)
-    draft = restorer.draft_lines(image, unknown, guide, scale=scale) & holes if settings.draft else None
+    draft = restorer.draft_lines(image, unknown, guide, scale=scale) if settings.draft else None
     del image  # 300 MB at 100 megapixels
 
     image = cover_no_data(scan.working_rgb(), holes, scan.no_data)

@@ -1,6 +1,7 @@
 """Lines where no painter has drawn: those of the intact parts, and a model's guess at those in the holes."""
 
-import cv2
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -19,9 +20,7 @@ from muraldata.restoration.windows import TILE_PX, Grid, Window, plan_windows
 
 WHOLE_DRAWING_PIXELS = 12_000_000  # a larger scan is drawn only around its holes
 DRAWING_WINDOW_PX, DRAWING_MARGIN_PX = 640, 48
-# A guessed line is likely enough, and likelier than its surroundings: a haze of doubt is no stroke.
-LEAST_LINE_CHANCE = 0.3
-RIDGE_RATIO, RIDGE_SIGMA_PX = 1.15, 2.0
+DRAFT_THRESHOLD, DRAFT_MIN_SPECK = 0.15, 10  # an edge that a fill continues is softer than a painted one
 
 
 def _smoothly_filled(picture: np.ndarray, holes: np.ndarray) -> np.ndarray:
@@ -66,20 +65,22 @@ def intact_lines(level: Level, settings: LineSettings, network: LineNetwork | No
     return _at_full_size(lines, level) & (level.mask == 0)
 
 
-def guessed_lines(level: Level, model: Inpainter, cores: int) -> np.ndarray:
-    """(H, W) bool at the picture's full size: the strokes that the model expects in the holes."""
-    device = next(model.parameters()).device
+def guessed_lines(
+    level: Level, model: Inpainter, settings: LineSettings, network: LineNetwork, cores: int
+) -> np.ndarray:
+    """(H, W) bool at the picture's full size: the lines of the model's smooth fill, in the holes and on their rims."""
+    settings = replace(settings, threshold=DRAFT_THRESHOLD, min_speck=DRAFT_MIN_SPECK)
 
-    @torch.inference_mode()
     def guess(window: Window) -> np.ndarray:
         picture = level.picture(window.context)
-        layers = picture, with_stained_rims(picture, level.holes(window.context)), level.lines(window.context)
-        chance = model.predict_lines(*(as_batch([layer], device) for layer in layers))[0, 0].cpu().numpy()
-        is_ridge = chance > RIDGE_RATIO * cv2.GaussianBlur(chance, (0, 0), RIDGE_SIGMA_PX)
-        return (is_ridge & (chance > LEAST_LINE_CHANCE))[relative(window.core, window.context)]
+        hidden = with_stained_rims(picture, level.holes(window.context))
+        filled = model.inpaint([picture], [hidden], [level.lines(window.context)], smooth=True)[0]
+        strokes = extract_lines_here(filled, settings, network) & dilate(hidden, RIM_PX)
+        return strokes[relative(window.reach, window.context)]
 
     windows = plan_windows(level, Grid(level.shape, TILE_PX), [level.whole])
+    areas = [window.pixels for window in windows]
     lines = np.zeros(level.shape, bool)
-    for window, strokes in zip(windows, map_windows(guess, windows, [w.pixels for w in windows], cores), strict=True):
-        lines[window.core] = strokes
-    return _at_full_size(lines, level) & (level.mask != 0)
+    for window, strokes in zip(windows, map_windows(guess, windows, areas, cores), strict=True):
+        lines[window.reach] |= strokes
+    return _at_full_size(lines, level)

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from muraldata.base.errors import MuralError
-from muraldata.base.files import PARTIAL_PREFIX, sha256_of, write_json
+from muraldata.base.files import PARTIAL_PREFIX, replace_file, sha256_of, write_json
 from muraldata.base.seeds import key_of
 from muraldata.lines.drawings import is_edited
 from muraldata.restoration.cases import Case
@@ -107,7 +107,7 @@ class Protection:
         case.record.unlink(missing_ok=True)
         self._remove_stale_guide(case)
         for path in [*case.outputs.values(), case.record]:
-            os.replace(stage / path.name, path)
+            replace_file(stage / path.name, path)
             self._kept[_identity(path)] = path
         _pending_path(case).unlink()
 

@@ -138,12 +138,14 @@ class Restorer:
     def draft_lines(
         self, image: np.ndarray, mask: np.ndarray, guide: np.ndarray | None = None, *, scale: float | None = None
     ) -> np.ndarray:
-        """The model's guess at the lines in the holes, as H x W bool: a draft for a painter to correct.
+        """The model's guess at the lines in the holes and on their rims, as H x W bool: a draft for a painter to correct.
 
         `guide` is the result of the method of that name, if you have it already.
         """
         guide = self.guide(image, mask, scale=scale) if guide is None else guide
-        return guessed_lines(self._working_level(image, mask, guide, scale), self.model, self.cores)
+        level = self._working_level(image, mask, guide, scale)
+        network = load_network(self.line_settings, str(self.device))
+        return guessed_lines(level, self.model, self.line_settings, network, self.cores)
 
     def adapted(
         self,

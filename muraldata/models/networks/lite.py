@@ -47,7 +47,7 @@ class LiteConfig(Settings):
     line_cues: bool = setting(True, "Give the U-Net a fill that never crosses a line, and the ink of nearby lines.")
     hue_trust: float = setting(0.85, "Share of a drawn region's hue that is its own intact paint's.", low=0, high=1)
     context_blocks: int = setting(1, "Further pairs of attention and residual block at 1/16 size.", low=0)
-    draws_lines: bool = setting(True, "Also guess the lines in the holes.")
+    draws_lines: bool = setting(True, "Also guess where lines run in the holes, as a cue for the texture.")
     texture_width: int = setting(16, "Channels of the network that adds the wall's texture; 0 adds none.", low=0)
 
     def __post_init__(self) -> None:
@@ -243,8 +243,3 @@ class Lite(Inpainter):
 
     def predict_smooth(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
         return self._at_any_size(lambda *layers: self.draft(*layers).picture, image, mask, guide)
-
-    def predict_lines(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
-        if not self.config.draws_lines:
-            return super().predict_lines(image, mask, guide)
-        return self._at_any_size(lambda *layers: self.draft(*layers).line_logits.sigmoid(), image, mask, guide)
