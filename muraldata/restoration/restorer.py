@@ -138,7 +138,7 @@ class Restorer:
     def draft_lines(
         self, image: np.ndarray, mask: np.ndarray, guide: np.ndarray | None = None, *, scale: float | None = None
     ) -> np.ndarray:
-        """The model's guess at the lines in the holes and on their rims, as H x W bool: a draft for a painter to correct.
+        """The model's guess at the lines in the holes and on their rims, as H x W bool, for a painter to correct.
 
         `guide` is the result of the method of that name, if you have it already.
         """
