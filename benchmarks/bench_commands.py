@@ -64,7 +64,7 @@ def _as_published(raw: Path, built: Path, folder: Path) -> Path:
     return folder
 
 
-def published(work: Path, device: str, sources: int = 1714) -> None:
+def published(work: Path, device: str, sources: int = 300) -> None:
     """The baseline is build-lines on the same pictures."""
     raw = paintings(work, sources, 720)
     built = fresh(work / "out")

@@ -17,7 +17,7 @@ from muraldata.masks.generate import generate_mask
 def lines(work: Path, device: str) -> None:
     from kornia.models.dexined import DexiNed
 
-    number, weights = 120 if device == "cpu" else 2000, work / "dexined.pth"
+    number, weights = 40 if device == "cpu" else 2000, work / "dexined.pth"
     raw, out, size = paintings(work, number, 512), work / "out", f"{number:,} pictures of 512 px"
     torch.save(DexiNed(pretrained=False).state_dict(), weights)  # the time does not depend on their values
     plain = python(HERE / "plain_lines.py", raw, fresh(out), weights, device)
