@@ -29,7 +29,7 @@ PAINTINGS = 40
 FLAT_SHARE, SYNTHETIC_SHARE, GRAINY_SHARE = 0.02, 0.05, 0.2
 LARGEST_COUNTED_PX = 900  # a picture's chance grows with its side, up to this
 PIXEL_STAGE = {"steps": 2800, "batch_size": 16, "learning_rate": 1.2e-3, "perceptual": "none"}
-TEXTURE_STAGE = {"steps": 2400, "batch_size": 4, "learning_rate": 3e-4, "one_stage": True}
+TEXTURE_STAGE = {"steps": 2300, "batch_size": 4, "learning_rate": 3e-4, "one_stage": True}
 
 
 def crop_of(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
