@@ -9,6 +9,9 @@ from measuring import HERE, command, fresh, paintings, python, row
 from muraldata.evaluation.labels import label_of
 
 TOLERANCE = 1e-3  # relative
+# The plain loop fills on all cores and `evaluate` on one, so the patch search may copy a few other patches.
+# The means do not notice, but FID does at this small n.
+FID_TOLERANCE = 1e-2
 
 
 def require_same_scores(scores: dict, plain: dict) -> None:
@@ -17,7 +20,7 @@ def require_same_scores(scores: dict, plain: dict) -> None:
             found = method["overall"][metric]
             if metric != "fid":
                 found = found["mean"]
-            if not math.isclose(found, expected, rel_tol=TOLERANCE):
+            if not math.isclose(found, expected, rel_tol=FID_TOLERANCE if metric == "fid" else TOLERANCE):
                 raise SystemExit(f"{label_of(method)}: {metric} is {found}, and {expected} in the plain loop.")
 
 
