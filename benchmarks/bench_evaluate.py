@@ -9,9 +9,9 @@ from measuring import HERE, command, fresh, paintings, python, row
 from muraldata.evaluation.labels import label_of
 
 TOLERANCE = 1e-3  # relative
-# The plain loop fills on all cores and `evaluate` on one, so the patch search may copy a few other patches.
-# The means do not notice, but FID does at this small n.
-FID_TOLERANCE = 1e-2
+# The plain loop fills on all cores and `evaluate` on one, so the patch search copies a few other patches. Telea's
+# pictures are the same in both, and its row holds the metrics themselves to TOLERANCE.
+MODEL_TOLERANCE = 1e-2
 
 
 def require_same_scores(scores: dict, plain: dict) -> None:
@@ -20,7 +20,7 @@ def require_same_scores(scores: dict, plain: dict) -> None:
             found = method["overall"][metric]
             if metric != "fid":
                 found = found["mean"]
-            if not math.isclose(found, expected, rel_tol=FID_TOLERANCE if metric == "fid" else TOLERANCE):
+            if not math.isclose(found, expected, rel_tol=MODEL_TOLERANCE if method["condition"] else TOLERANCE):
                 raise SystemExit(f"{label_of(method)}: {metric} is {found}, and {expected} in the plain loop.")
 
 
@@ -32,7 +32,7 @@ def evaluate(work: Path, device: str) -> None:
     ours = command(*words)
     plain = python(HERE / "plain_evaluate.py", out, work / "plain.json", device)
     scores = json.loads((work / "ours.json").read_text())
-    require_same_scores(scores, json.loads((work / "plain.json").read_text()))
     size = f"{scores['pairs']} pairs, {len(scores['rows'])} rows"
     row("`evaluate`", size, ours, plain)
     row("its rerun", size, command(*words))
+    require_same_scores(scores, json.loads((work / "plain.json").read_text()))
