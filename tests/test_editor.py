@@ -83,7 +83,7 @@ def test_the_screen_the_export_and_restore_agree_after_random_strokes(tmp_path, 
 class Scrambler:
     """A model whose whole result changes with any pixel that it is shown."""
 
-    def inpaint(self, images, masks, guides):
+    def inpaint(self, images, masks, guides, smooth):
         rng = np.random.default_rng(zlib.crc32(b"".join(layer.tobytes() for layer in (*images, *masks, *guides))))
         return [np.where(masks[0][..., None], rng.integers(256, size=3, dtype=np.uint8), images[0])]
 
@@ -102,7 +102,7 @@ def test_nothing_outside_the_reach_of_a_region_changes_its_fill(reduction):
         return [mask, box_mask(shape, *((top, left, 2, 90) for top, left in corners)), hints]
 
     def fill(layers, region):
-        filler = Filler(Scrambler(), 288, 1, lambda planned, done: None)
+        filler = Filler(Scrambler(), 288, 1, reduction, lambda planned, done: None)
         return filler.fill(Level(image, *layers), [region], reduction).read(region)
 
     for side in (20, 60, 130):
