@@ -42,9 +42,12 @@ export function swap() {
 }
 
 /** @param {"undo" | "redo"} direction */
-function travel(direction) {
-  command(direction);
+async function travel(direction) {
+  update({ unsentStrokes: state.unsentStrokes + 1 }); // or the bar would say "Saved" while this is on its way
+  const sent = command(direction);
   if (state.step === "find") findAgain();
+  await sent;
+  update({ unsentStrokes: state.unsentStrokes - 1 });
 }
 
 export const undo = () => (state.placing ? removeLastPoint() : travel("undo"));
