@@ -55,8 +55,8 @@ def test_a_model_trained_on_cuda_scores_the_same_on_the_cpu(dataset, model, vgg1
     )
 
 
-def test_restore_gives_the_cpus_picture(tmp_path):
-    image = save(tmp_path / "a.png", paint(0, 200, 200)[0])
-    mask = save(tmp_path / "m.png", box_mask((200, 200), (50, 50, 40, 40)))
+def test_restore_gives_the_cpus_picture_from_batches_of_windows(tmp_path):
+    holes = box_mask((400, 900), *((100, left, 16, 16) for left in range(80, 800, 232)), (250, 400, 120, 120))
+    image, mask = save(tmp_path / "a.png", paint(0, 400, 900)[0]), save(tmp_path / "m.png", holes)
     cpu, gpu = (restore(image, mask, tmp_path / f"{d}.png", device=d).outputs[0] for d in ("cpu", "cuda"))
     assert np.abs(read_image(cpu).astype(int) - read_image(gpu)).mean() < 0.1

@@ -25,6 +25,7 @@ from muraldata.models.checkpoints import save_checkpoint
 from muraldata.models.registry import build_model, model_spec
 from muraldata.restoration.filling import Filler
 from muraldata.restoration.levels import Level, block_means
+from muraldata.restoration.threads import Workers
 
 
 def random_strokes(client, rng, number, height, width):
@@ -102,8 +103,8 @@ def test_nothing_outside_the_reach_of_a_region_changes_its_fill(reduction):
         return [mask, box_mask(shape, *((top, left, 2, 90) for top, left in corners)), hints]
 
     def fill(layers, region):
-        filler = Filler(Scrambler(), 288, 1, reduction, lambda planned, done: None)
-        return filler.fill(Level(image, *layers), [region], reduction).read(region)
+        filler = Filler(Scrambler(), 288, Workers(1), reduction, lambda planned, done: None)
+        return filler.fill(Level(image, *layers), [region]).read(region)
 
     for side in (20, 60, 130):
         left = rng.integers(1700, 2000)

@@ -3,6 +3,7 @@
 import functools
 from concurrent.futures import ThreadPoolExecutor
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -12,6 +13,7 @@ from muraldata import MuralError, Restorer, paint
 from muraldata.imaging.tiles import extent
 from muraldata.masks.generate import flaking
 from muraldata.restoration.levels import Level
+from muraldata.restoration.threads import Workers
 from muraldata.restoration.windows import TILE_PX, Grid, plan_windows
 
 PAINTING, LINES = paint(77, 150, 203)
@@ -89,6 +91,17 @@ def test_a_fill_does_not_depend_on_holes_outside_its_context(restorer, other):
     assert np.array_equal(restorer(WALL, hole)[hole], restorer(WALL, hole | box_mask(WALL.shape, other))[hole])
 
 
+def test_a_gpu_gets_windows_of_one_shape_in_batches_that_fit(restorer):
+    holes = box_mask(WALL.shape, *((100, left, 16, 16) for left in range(80, 800, 232)), (300, 400, 40, 16))
+    batched, shapes = Restorer(device="cpu", jobs=2), []
+    assert Workers.for_device(torch.device("cuda"), 2).batch_pixels > batched.workers.batch_pixels == 0
+    batched.workers = Workers(2, batch_pixels=3 * 96 * 80)
+    batched.model.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape))
+    together, singly = (one(WALL, holes, scale=1).astype(float) for one in (batched, restorer))
+    assert sorted(shape[0] for shape in shapes) == [1, 1, 3]
+    assert np.abs(cv2.blur(together - singly, (9, 9)))[holes].mean() < 0.5  # the copied grain may differ
+
+
 def test_threads_can_share_a_restorer(restorer):
     masks = [np.roll(MASK, 9 * k, axis=1) for k in range(3)]
     with ThreadPoolExecutor(3) as pool:
@@ -140,4 +153,4 @@ def test_windows_cover_each_hole_once(seed):
 def test_the_networks_work_follows_the_damage_and_not_the_scan():
     for side in (1000, 4000):
         windows = windows_for(box_mask((side, side), (100, 100, 30, 30), (800, 700, 20, 40)))
-        assert sum(window.pixels for window in windows) < 40_000
+        assert sum(np.prod(window.shape) for window in windows) < 40_000

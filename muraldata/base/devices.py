@@ -1,8 +1,11 @@
 """Where networks run, and in what precision."""
 
+import math
 import re
+import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import torch
@@ -13,6 +16,7 @@ from muraldata.base.parallel import R, T, parallel_map
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 _NO_KERNELS = re.compile("no kernel image|invalid device function")  # the second is ROCm's
+_gpu_lock = threading.Lock()
 
 
 def parse_device(name: str | None) -> torch.device:
@@ -60,6 +64,23 @@ def autocast(dtype: torch.dtype, device: torch.device) -> AbstractContextManager
     if dtype == torch.float32:
         return torch.autocast(device.type, enabled=False)
     return torch.autocast(device.type, dtype)
+
+
+def one_pass_at_a_time(device: torch.device) -> AbstractContextManager[Any]:
+    """On a GPU one batch holds the memory, while the other threads prepare theirs."""
+    return _gpu_lock if device.type == "cuda" else nullcontext()
+
+
+def batches_by_shape(shapes: Sequence[tuple[int, int]], batch_pixels: int) -> list[list[int]]:
+    """The indices of `shapes` in batches of one shape, each of at most `batch_pixels` or else of one item."""
+    with_shape = defaultdict(list)
+    for index, shape in enumerate(shapes):
+        with_shape[shape].append(index)
+    batches = []
+    for shape, indices in with_shape.items():
+        size = max(1, batch_pixels // math.prod(shape))
+        batches += [indices[start : start + size] for start in range(0, len(indices), size)]
+    return batches
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import numpy as np
 from muraldata.editor.cells import union
 from muraldata.imaging.tiles import Box, extent, grown
 from muraldata.restoration.enlarging import ENOUGH_INTACT_SHARE, SWATCH_CANDIDATES, SWATCH_PX, coarse_box
+from muraldata.restoration.filling import DEEP_FACTOR
 from muraldata.restoration.hints import REACH_PX
 from muraldata.restoration.levels import Level, scaled
 from muraldata.restoration.windows import FEATHER_PX, THICK_CONTEXT_PX, Grid, plan_windows
@@ -37,7 +38,7 @@ def _reads(level: Level, wanted: list[Box], reduction: int, tile_px: int) -> Ite
     hints_px = REACH_PX if reduction == 1 else 0
     boxes += [grown(window.context, hints_px, level.shape) for window in windows]
 
-    factor = reduction if reduction > 1 else 2
+    factor = reduction if reduction > 1 else DEEP_FACTOR
     coarser = level.coarser(factor)
     needed = [coarse_box(window.context, coarser, factor) for window in windows if reduction > 1 or window.deep]
     boxes += [_enlarging_reads(level, box, factor) for box in needed]

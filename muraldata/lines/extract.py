@@ -3,9 +3,7 @@
 import functools
 import math
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +11,15 @@ import cv2
 import numpy as np
 import torch
 
-from muraldata.base.devices import autocast, channels_last, fast_dtype, map_on_cores, pick_device
+from muraldata.base.devices import (
+    autocast,
+    batches_by_shape,
+    channels_last,
+    fast_dtype,
+    map_on_cores,
+    one_pass_at_a_time,
+    pick_device,
+)
 from muraldata.base.errors import MuralError
 from muraldata.base.files import stamp_of
 from muraldata.base.weights import load_into, read_tensors
@@ -30,7 +36,6 @@ CLEAN_UP_MARGIN_PX = 256  # the largest --min-speck
 CACHED_NETWORKS = 3  # `evaluate` may alternate between the dataset's and the models'
 
 _loading_lock = threading.Lock()
-_gpu_lock = threading.Lock()
 PictureTile = tuple[int, Tile]  # the index of a picture, and a tile of it
 
 
@@ -50,9 +55,7 @@ class LineNetwork:
         right = -width % SIDE_MULTIPLE_PX
         padded = [cv2.copyMakeBorder(window, 0, bottom, 0, right, cv2.BORDER_REFLECT_101) for window in windows]
         batch = torch.from_numpy(np.stack(padded)).permute(0, 3, 1, 2)  # (N, 3, H, W)
-        # One batch at a time holds GPU memory, while the other threads decode and write.
-        turn = _gpu_lock if self.device.type == "cuda" else nullcontext()
-        with turn, autocast(self.dtype, self.device):
+        with one_pass_at_a_time(self.device), autocast(self.dtype, self.device):
             output = self.module(batch.to(self.device).float())
         logits = output[:, 0, :height, :width].float().cpu().numpy()
         if not np.isfinite(logits).all():
@@ -98,15 +101,12 @@ def load_network(settings: LineSettings, device: str | None) -> LineNetwork:
 
 def _batches(images: Sequence[np.ndarray], network: LineNetwork) -> list[list[PictureTile]]:
     """Tiles of one size, several at a time on a GPU and singly on a CPU."""
-    tiles_of_size = defaultdict(list)
+    parts = []
     for index, image in enumerate(images):
-        for tile in tiles(image.shape, network.window_px, network.margin_px):
-            tiles_of_size[extent(tile.window)].append((index, tile))
-    batches = []
-    for size, group in tiles_of_size.items():
-        batch_size = max(1, CUDA_BATCH_PIXELS // math.prod(size)) if network.device.type == "cuda" else 1
-        batches += [group[start : start + batch_size] for start in range(0, len(group), batch_size)]
-    return batches
+        parts += [(index, tile) for tile in tiles(image.shape, network.window_px, network.margin_px)]
+    batch_pixels = CUDA_BATCH_PIXELS if network.device.type == "cuda" else 0
+    batches = batches_by_shape([extent(tile.window) for _, tile in parts], batch_pixels)
+    return [[parts[number] for number in batch] for batch in batches]
 
 
 def _scaled(image: np.ndarray, scale: float) -> np.ndarray:
@@ -152,9 +152,9 @@ def extract_lines(
     return _extract(images, settings, network, functools.partial(map_on_cores, jobs=jobs))
 
 
-def extract_lines_here(image: np.ndarray, settings: LineSettings, network: LineNetwork) -> np.ndarray:
-    """One picture's drawing, made in the calling thread and with no change to PyTorch's thread count."""
-    return _extract([image], settings, network, map)[0]
+def extract_lines_here(images: Sequence[np.ndarray], settings: LineSettings, network: LineNetwork) -> list[np.ndarray]:
+    """As `extract_lines`, in the calling thread and with no change to PyTorch's thread count."""
+    return _extract(images, settings, network, map)
 
 
 def _extract(

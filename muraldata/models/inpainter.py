@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from muraldata.base.devices import autocast, channels_last
+from muraldata.base.devices import autocast, channels_last, one_pass_at_a_time
 from muraldata.base.errors import MuralError
 from muraldata.models.plugins import user_code
 
@@ -88,7 +88,7 @@ class Inpainter(nn.Module):
         """(N, H, W, 3) uint8 from uint8 pictures and bool layers of one size. `smooth` leaves out copied texture."""
         device = next(self.parameters()).device
         image, mask, guide = as_batch(images, device), as_batch(masks, device), as_batch(guides, device)
-        with autocast(dtype, device):
+        with one_pass_at_a_time(device), autocast(dtype, device):
             if smooth:
                 result = paste(self.predict_smooth(image, mask, guide).clamp(0, 1), image, mask)
             else:

@@ -4,12 +4,15 @@ That network only scales what the wall offers, by gains that vary slowly, and sh
 So it cannot paint a lattice of its own, and a flat wall stays flat.
 """
 
+import functools
+
 import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from muraldata.base.parallel import parallel_map
 from muraldata.base.seeds import rng_for
 from muraldata.models.inpainter import cat_channels
 from muraldata.models.patch_search import Search, copy_from, find_offsets
@@ -109,16 +112,22 @@ def wall_layers(picture: np.ndarray, hole: np.ndarray, lines: np.ndarray) -> np.
 
 
 def _batch_of_layers(picture: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
-    """(N, 21, H, W). The search runs on the CPU, and passes no gradient."""
+    """(N, 21, H, W). The search runs on the CPU, and passes no gradient. A GPU would wait, so it gets every core."""
     pictures = picture.detach().float().clamp(0, 1).permute(0, 2, 3, 1).contiguous().cpu().numpy()
     holes = mask[:, 0].cpu().numpy() > 0
     lines = guide[:, 0].float().contiguous().cpu().numpy()
-    layers = [wall_layers(*item) for item in zip(pictures, holes, lines, strict=True)]
+    items = list(zip(pictures, holes, lines, strict=True))
+    jobs = None if picture.is_cuda else 1
+    layers = list(parallel_map(lambda item: wall_layers(*item), items, jobs, threads=True))
     return torch.from_numpy(np.stack(layers)).permute(0, 3, 1, 2).to(picture.device)
 
 
 def _local_mean(x: Tensor) -> Tensor:
-    return F.avg_pool2d(x, NEIGHBOURHOOD_PX, stride=1, padding=NEIGHBOURHOOD_PX // 2)
+    """(N, 1, H, W) in and out. Adding shifted copies along each axis takes a fraction of the time of `avg_pool2d`."""
+    total = F.pad(x, (NEIGHBOURHOOD_PX // 2,) * 4)
+    for dim in (2, 3):
+        total = functools.reduce(torch.add, (total.narrow(dim, k, x.shape[dim]) for k in range(NEIGHBOURHOOD_PX)))
+    return total / NEIGHBOURHOOD_PX**2
 
 
 class TextureMixer(nn.Module):

@@ -24,7 +24,7 @@ class Piece:
 
     @classmethod
     def cut_from(cls, window: Window, result: np.ndarray) -> "Piece":
-        kept = relative(window.reach, window.context)
+        kept = window.reach_in_context
         smooth = cv2.GaussianBlur(result, (0, 0), GRAIN_SIGMA_PX)
         return cls(window, result[kept].copy(), smooth[kept].copy())
 

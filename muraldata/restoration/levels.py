@@ -38,7 +38,7 @@ def _strips(height: int, factor: int) -> list[slice]:
     return [slice(top, top + step) for top in range(0, height, step)]
 
 
-def _any_in_block(bits: np.ndarray, factor: int) -> np.ndarray:
+def any_in_block(bits: np.ndarray, factor: int) -> np.ndarray:
     kernel = np.ones((factor, factor), np.uint8)
     return cv2.dilate(bits.view(np.uint8), kernel, anchor=(0, 0))[::factor, ::factor] > 0
 
@@ -82,7 +82,7 @@ class Level:
         holes = self.mask[scaled(box, self.factor)] != 0
         if self.factor == 1:
             return holes
-        return ~_any_in_block(~holes, self.factor)
+        return ~any_in_block(~holes, self.factor)
 
     def picture(self, box: Box) -> np.ndarray:
         """(h, w, 3) uint8, black where nothing is intact: what the holes hold never affects a fill."""
@@ -107,4 +107,4 @@ class Level:
         dabbed = hints[..., 3] != 0
         if self.factor == 1:
             return hints[..., :3], dabbed
-        return _mean_colours(hints[..., :3], dabbed, self.factor), _any_in_block(dabbed, self.factor)
+        return _mean_colours(hints[..., :3], dabbed, self.factor), any_in_block(dabbed, self.factor)

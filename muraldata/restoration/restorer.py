@@ -25,7 +25,7 @@ from muraldata.restoration.guidance import guessed_lines, intact_lines
 from muraldata.restoration.levels import Level
 from muraldata.restoration.scale import choose_reduction
 from muraldata.restoration.settings import MIN_SCALE
-from muraldata.restoration.threads import limited_to
+from muraldata.restoration.threads import Workers, limited_to
 from muraldata.restoration.windows import TILE_PX
 
 LinesMode = Literal["add", "replace", "none"]
@@ -74,8 +74,7 @@ class Restorer:
         self.line_settings = self.checkpoint.lines
         if line_weights:
             self.line_settings = dataclasses.replace(self.line_settings, weights=os.fspath(line_weights))
-        # One window at a time holds the GPU's memory.
-        self.cores = core_count(jobs) if self.device.type == "cpu" else 1
+        self.workers = Workers.for_device(self.device, core_count(jobs))
         self.adaptation: Adaptation | None = None  # set by `adapted`
 
     def working_scale(self, image: np.ndarray, scale: float | None = None) -> float:
@@ -128,7 +127,7 @@ class Restorer:
         if lines_mode == "add":
             level = self._working_level(image, mask, None, scale)
             network = None if sketched else load_network(self.line_settings, str(self.device))
-            guide |= intact_lines(level, self.line_settings, network, self.cores)
+            guide |= intact_lines(level, self.line_settings, network, self.workers)
         if sketched:  # Canny's edges are one pixel wide, and a painter's strokes are not
             from skimage.morphology import skeletonize
 
@@ -145,7 +144,7 @@ class Restorer:
         guide = self.guide(image, mask, scale=scale) if guide is None else guide
         level = self._working_level(image, mask, guide, scale)
         network = load_network(self.line_settings, str(self.device))
-        return guessed_lines(level, self.model, self.line_settings, network, self.cores)
+        return guessed_lines(level, self.model, self.line_settings, network, self.workers)
 
     def adapted(
         self,
@@ -166,7 +165,7 @@ class Restorer:
         level = self._working_level(image, mask, guide, scale)
         has_drawing = bool(np.logical_and(guide, mask).any())
         adapted = copy.copy(self)
-        with limited_to(self.cores):
+        with limited_to(self.workers.cores):
             adapted.model, adapted.adaptation = adapt(self.model, level, has_drawing, seconds)
         return adapted
 
@@ -214,8 +213,8 @@ class Restorer:
 
         tile_px = max(TILE_PX, self.checkpoint.training.get("size", 0))
         reduction = round(1 / scale)
-        filler = Filler(self.model, tile_px, self.cores, reduction, _WindowCount(progress).add)
-        mosaic = filler.fill(Level(image, mask, guide, hints), [region], reduction)
+        filler = Filler(self.model, tile_px, self.workers, reduction, _WindowCount(progress).add)
+        mosaic = filler.fill(Level(image, mask, guide, hints), [region])
         restored = image[region].copy()
         for piece in mosaic.pieces:
             if box := overlap(piece.window.core, region):

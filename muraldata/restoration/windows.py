@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from muraldata.imaging.tiles import Box, extent, grown, overlap, relative
-from muraldata.restoration.levels import Level, scaled
+from muraldata.restoration.levels import Level, any_in_block, scaled
 
 CELL_PX = 8
 TILE_PX = 288  # the longest side of a tile, unless the model was trained on larger samples
@@ -34,8 +34,12 @@ class Window:
     deep: bool  # too far from intact paint to be filled at this size alone
 
     @property
-    def pixels(self) -> int:
-        return math.prod(extent(self.context))
+    def shape(self) -> tuple[int, int]:
+        return extent(self.context)
+
+    @property
+    def reach_in_context(self) -> Box:
+        return relative(self.reach, self.context)
 
 
 class Grid:
@@ -61,10 +65,9 @@ class Grid:
 
 def _hole_depth(holes: np.ndarray) -> np.ndarray:
     """For each cell: INTACT, or 0 if it is partly hole, or else its distance in cells from any intact pixel."""
-    kernel = np.ones((CELL_PX, CELL_PX), np.uint8)
-    touched = cv2.dilate(holes.view(np.uint8), kernel, anchor=(0, 0))[::CELL_PX, ::CELL_PX]
-    solid = cv2.erode(holes.view(np.uint8), kernel, anchor=(0, 0))[::CELL_PX, ::CELL_PX]
-    distance = cv2.distanceTransform(np.ascontiguousarray(solid), cv2.DIST_L2, 3)
+    touched = any_in_block(holes, CELL_PX)
+    solid = ~any_in_block(~holes, CELL_PX)
+    distance = cv2.distanceTransform(solid.view(np.uint8), cv2.DIST_L2, 3)
     return np.where(touched, distance, INTACT)
 
 
