@@ -283,6 +283,7 @@ def test_one_command_writes_a_papers_tables_and_figure(dataset, exported, tmp_pa
         ("table", "a.md"),
         ("table", "a.csv"),
         ("per_picture", "a.csv"),
+        ("json", "a.json"),
         ("figure", "a.png"),
         ("figure", "a.pdf"),
     ],
@@ -300,6 +301,19 @@ def test_only_our_own_tables_and_figures_are_replaced(dataset, exported, tmp_pat
     with pytest.raises(MuralError, match="not written by muraldata"):
         evaluate(dataset, **options)
     assert path.read_bytes() == paper
+
+
+def test_json_replaces_no_other_json_file(dataset):
+    before = manifest_of(dataset)
+    said = cli("evaluate", "--shards", dataset, "--json", dataset / "manifest.json", *QUICK_WORDS, status=1)
+    assert "not written by muraldata evaluate" in said and manifest_of(dataset) == before
+
+
+def test_published_scores_show_no_folder(dataset, exported, tmp_path):
+    theirs = outside_results(exported, tmp_path / "secret/theirs", 2)
+    scores = evaluate(dataset, results=theirs, json=tmp_path / "s.json", **QUICK)
+    assert names(scores) == ["Telea", "theirs"]
+    assert "secret" not in (tmp_path / "s.json").read_text()
 
 
 def test_the_figure_shows_the_chosen_pair_in_each_column(dataset, exported, tmp_path):

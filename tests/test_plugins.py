@@ -120,6 +120,30 @@ def test_the_example_learns_is_scored_and_restores_at_any_size(dataset, tmp_path
     assert row["model"] == "small-unet" and row["overall"]["psnr"]["mean"] > 20
 
 
+def test_scores_are_kept_until_a_file_that_the_plugin_imports_changes(dataset, tmp_path, plugin, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    helper = tmp_path / "my_layers/tone.py"
+    helper.parent.mkdir()
+    helper.write_text("GREY = 0.5")
+    code = SIMPLE.replace("forward(image)", "forward(image) * 0 + GREY")
+    file = plugin("from my_layers.tone import GREY\n" + code)
+    run = tmp_path / "run"
+    cli(*words(dataset, run, model="mine", plugin=file, steps=1))
+
+    def score_in_a_new_session():
+        del sys.modules["my_layers.tone"], sys.modules["my_layers"]
+        options = ["--features", "none", "--limit", 1, "--buckets", "10-20", "--conditions", "none", "--jobs", 1]
+        options += ["--baselines", "none", "--json", tmp_path / "s.json"]
+        said = cli("evaluate", "--shards", dataset, "--checkpoint", run, "--plugin", file, *options)
+        return said, json.loads((tmp_path / "s.json").read_text())["rows"][0]["overall"]["psnr"]["mean"]
+
+    _, grey_psnr = score_in_a_new_session()
+    assert "Kept the scores" in score_in_a_new_session()[0]
+    helper.write_text("GREY = 0.0")
+    assert score_in_a_new_session()[1] < grey_psnr
+
+
 def test_batch_norm_dropout_and_frozen_layers_train_and_resume_exactly(built, tmp_path, plugin):
     options = {"model": "mine", "plugin": plugin(AWKWARD), "steps": 5}
     whole, broken, untrained = tmp_path / "whole", tmp_path / "broken", tmp_path / "untrained"
@@ -149,7 +173,7 @@ def test_a_model_may_have_its_own_config_and_recipe(built, tmp_path, plugin, off
     options = {"model": "mine", "plugin": plugin(WITH_CONFIG_AND_RECIPE), "steps": 2, "perceptual": None}
     command = [*words(built, tmp_path / "run", **options), "--config", "start=1", "--config", "signs=1,0,-1"]
     stop_after(1, command)
-    cli(*command)
+    assert cli(*command).endswith("--features none\n")  # the recipe used no VGG, so the next command downloads none
     last = Checkpoint.open(tmp_path / "run/last.safetensors")
     assert last.description() == {"model": "mine", "start": 1.0, "signs": [1, 0, -1]}
     model = last.model(CPU)

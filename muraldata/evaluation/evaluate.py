@@ -53,6 +53,12 @@ def _methods(
     return methods + [from_folder(folder, cases) for folder in settings.results]
 
 
+def _without_paths(scores: Scores) -> Scores:
+    """Scores get published, and so must not show the user's folders."""
+    rows = [{name: value for name, value in row.items() if name != "path"} for row in scores["rows"]]
+    return scores | {"rows": rows}
+
+
 class _Evaluation:
     """One call of `evaluate`. Whatever the user can get wrong is found on construction, before any work."""
 
@@ -141,8 +147,8 @@ class _Evaluation:
             write_table(Path(file), scores, settings.table_metric_list)
         for file in settings.figure:
             self._write_figure(Path(file))
-        if settings.paper_files:
-            log.info("Wrote %s.", ", ".join(settings.paper_files))
+        if settings.output_files:
+            log.info("Wrote %s.", ", ".join(settings.output_files))
 
     def _write_figure(self, path: Path) -> None:
         from muraldata.evaluation.figure import FigureRow, write_figure  # matplotlib is slow to load
@@ -196,11 +202,12 @@ def evaluate(
     """
     settings = EvaluateSettings.from_arguments(locals())
     models = _checkpoint_list(checkpoints, settings)
-    for file in settings.paper_files:
+    for file in settings.output_files:
         require_replaceable(Path(file))
     evaluation = _Evaluation(Manifest.load(shards), models, settings)
     evaluation.score()
     scores = evaluation.summarise()
     evaluation.keep_for_report(scores)
+    scores = _without_paths(scores)
     evaluation.write_files(scores)
     return scores

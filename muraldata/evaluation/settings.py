@@ -81,8 +81,8 @@ class EvaluateSettings(WithJobs, OnDevice, Seeded, WithPlugins):
             raise SettingError("--figure-pair has no use without --figure.")
 
     @property
-    def paper_files(self) -> list[str]:
-        return [file for file in (*self.table, *self.figure, self.per_picture) if file]
+    def output_files(self) -> list[str]:
+        return [file for file in (*self.table, *self.figure, self.per_picture, self.json) if file]
 
     @property
     def baseline_list(self) -> list[str]:

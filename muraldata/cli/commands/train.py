@@ -1,17 +1,21 @@
 from typing import Any
 
 import muraldata
+from muraldata.base.weights import HUB_FILES
 from muraldata.cli.common import EVALUATE_WITHOUT_VGG, command_named, finish, options_from, shards_option
 from muraldata.training.settings import TrainSettings
 
 
 def _vgg_words(options: dict[str, Any]) -> tuple[str, ...]:
-    """Let evaluate use the VGG-16 that training used, if there was one."""
+    """Let evaluate use the VGG-16 that training used, if there was one. A user's own recipe may have used none."""
+    from huggingface_hub import try_to_load_from_cache
+
     if options.get("perceptual", TrainSettings.perceptual) != "vgg16":
         return EVALUATE_WITHOUT_VGG
     if file := options.get("perceptual_weights"):
         return ("--perceptual-weights", file)
-    return ()
+    is_cached = isinstance(try_to_load_from_cache(*HUB_FILES["vgg16"]), str)
+    return () if is_cached else EVALUATE_WITHOUT_VGG
 
 
 @command_named("train")
