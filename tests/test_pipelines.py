@@ -47,6 +47,12 @@ def test_the_shipped_pipelines_are_valid(path):
     assert read_pipeline(path).steps
 
 
+def test_a_pipeline_that_wrote_the_report_does_not_suggest_it(dataset, tmp_path):
+    (tmp_path / "p.toml").write_text("[report]")
+    said = cli("run", tmp_path / "p.toml", "--dataset", dataset)
+    assert "report.html" in said and "Next:" not in said
+
+
 def test_keys_are_the_commands_options_in_either_spelling_and_none_is_dropped(tmp_path):
     path = tmp_path / "p.toml"
     path.write_text("[masks]\nfrom = 'theirs'\nonly-test = true\nper_bucket = 5")

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pytest
 import yaml
-from helpers import SIZE, TARGET, cli, contents, save
+from helpers import SIZE, TARGET, cli, contents, manifest_of, paint_folder, published_set, save
 from PIL import Image
 from skimage.color import rgb2gray
 
@@ -134,3 +134,33 @@ def test_the_report_shows_in_a_browser_with_names_as_text(raw, dataset, tmp_path
     text, loaded = json.loads(re.search(r"<body>(.*)</body>", shown, re.S)[1])
     assert len(loaded) > 40 and all(loaded)
     assert all(words in text for words in ("&lt;i id=mark&gt;壁", "broken.jpg", "Duplicate groups (1)", "Telea"))
+
+
+def test_the_report_replaces_only_a_report(dataset, tmp_path):
+    page = tmp_path / "index.html"
+    write_report(dataset, page)
+    write_report(dataset, page)
+    page.write_text("<!doctype html><title>My project</title>")
+    assert "not a report" in cli("report", dataset, "-o", page, status=1)
+    assert "My project" in page.read_text()
+
+
+def test_the_manifest_and_the_report_show_no_folder_above_those_given(tmp_path):
+    home = tmp_path / "secret"
+    raw = paint_folder(home / "raw", range(4), 48)
+    drawing = np.where(np.eye(48), 0, 255).astype(np.uint8)
+    for name in ("p00", "p01", "p03"):
+        save(home / f"drawings/{name}.png", drawing)
+    (home / "drawings/p01.png").write_bytes(b"cut")
+    save(home / "masks/p03.png", np.eye(9, 48, dtype=bool))
+    built = build_lines(raw, home / "built", lines=home / "drawings", damage=home / "masks", jobs=1)
+    assert set(built.failed) == {"p01.png", "p02.png", "p03.png"}
+    assert all(str(home) in cause for cause in built.failed.values())
+    assert manifest_of(built.dataset)["skipped"]["p02.png"] == "no drawing named p02.* in drawings"
+
+    published = published_set(home / "set")
+    (published / "train/edges/m0.png").write_bytes(b"cut")
+    (published / "test/masks/m5.png").write_bytes(b"cut")
+    assert "2 files failed" in cli("import", published, home / "imported", "--jobs", 1, status=1)
+    for dataset in (home / "built", home / "imported"):
+        assert "secret" not in (dataset / "manifest.json").read_text() + write_report(dataset).read_text()

@@ -1,6 +1,7 @@
 """`report`: one HTML page, with its pictures inside it."""
 
 import base64
+import os
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,8 @@ PICTURED_GROUPS = 60
 PICTURED_MEMBERS = 8
 THUMBNAIL_PX = 140
 RESULT_PX = 256
+TITLE_END = b": muraldata report</title>"  # as in page.html, within its first HEAD_BYTES
+HEAD_BYTES = 4096
 
 
 def _data_uri(data: bytes, kind: str = "png") -> str:
@@ -119,12 +122,17 @@ def _side_by_side(scores: table.Scores, pairs: Pairs) -> dict[str, Any] | None:
     }
 
 
+def _as_shown(error: MuralError, manifest: Manifest) -> str:
+    """Without the folders above the dataset, since the page gets shared."""
+    return str(error).replace(f"{manifest.folder.absolute().parent}{os.sep}", "")
+
+
 def _scores(manifest: Manifest) -> dict[str, Any] | None:
     try:
         scores = read_scores(manifest.folder)
     except MuralError as error:
         log.warning("%s", error)
-        return {"problem": str(error)}
+        return {"problem": _as_shown(error, manifest)}
     if scores is None:
         return None
     section = {
@@ -145,7 +153,7 @@ def _content(manifest: Manifest) -> dict[str, Any]:
     except MuralError as error:
         if manifest.whole_splits:  # they need no augment
             return {"samples": _samples(manifest, manifest.whole_splits), "scores": _scores(manifest)}
-        return {"unfinished": str(error), "samples": _sources(manifest)}
+        return {"unfinished": _as_shown(error, manifest), "samples": _sources(manifest)}
     shares = {shard.part: ShardReader(manifest, shard).columns["hole_share"] for shard in manifest.masks}
     return {
         "samples": _samples(manifest, manifest.splits),
@@ -154,18 +162,29 @@ def _content(manifest: Manifest) -> dict[str, Any]:
     }
 
 
+def _require_replaceable(path: Path) -> None:
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    if head and TITLE_END not in head:
+        raise MuralError(f"{path} is not a report of muraldata. Choose another name with -o, or delete it.")
+
+
 def write_report(dataset: PathLike = DEFAULT_DATASET, output: PathLike | None = None) -> Path:
     """Show a dataset, and every method that was scored on its pairs, on one HTML page that needs no other file.
 
     Args:
         dataset: The dataset folder.
-        output: The file to write. Default: report.html in the dataset folder.
+        output: The file to write. Default: report.html in the dataset folder. Only a report is replaced.
 
     Returns:
         The page's path.
     """
     manifest = Manifest.load(dataset)
     manifest.require_sources()
+    path = Path(output or manifest.folder / "report.html")
+    _require_replaceable(path)
     loader = jinja2.PackageLoader("muraldata.report", "")
     template = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True).get_template("page.html")
     page = template.render(
@@ -175,6 +194,5 @@ def write_report(dataset: PathLike = DEFAULT_DATASET, output: PathLike | None = 
         groups=_duplicate_groups(manifest),
         **_content(manifest),
     )
-    path = Path(output or manifest.folder / "report.html")
     write_text(path, page)
     return path

@@ -11,4 +11,5 @@ from muraldata.cli.common import command_named, finish
 def command(pipeline: str, raw: str | None, dataset: str | None) -> None:
     """Run the steps of a TOML file that are not yet done."""
     result = muraldata.run(pipeline, raw=raw, dataset=dataset)
-    finish(f"Finished {', '.join(result.steps)} in {result.dataset}.", "report", result.dataset, failed=result.failed)
+    next_words = () if "report" in result.steps else ("report", result.dataset)
+    finish(f"Finished {', '.join(result.steps)} in {result.dataset}.", *next_words, failed=result.failed)

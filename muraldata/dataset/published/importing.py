@@ -11,13 +11,19 @@ from muraldata.base.errors import MuralError
 from muraldata.base.files import PathLike, locked, read_json
 from muraldata.base.messages import count, log
 from muraldata.base.settings import DEFAULT_DATASET, documents_options
-from muraldata.dataset.published.finding import Contents, find_contents
+from muraldata.dataset.published.finding import Contents, Entry, find_contents
 from muraldata.dataset.published.own_masks import check_polarity, update_own_masks
 from muraldata.dataset.settings import ImportSettings
 from muraldata.dataset.sharing.export import INDEX, MARKER
 from muraldata.dataset.sources import survey
 from muraldata.dataset.sources.split import split_as_published
-from muraldata.dataset.sources.update import mark_finished, open_for_building, retire_failed, update_sources
+from muraldata.dataset.sources.update import (
+    hide_folders,
+    mark_finished,
+    open_for_building,
+    retire_failed,
+    update_sources,
+)
 from muraldata.dataset.storage.manifest import SPLITS, Manifest
 from muraldata.dataset.storage.options import recall
 from muraldata.masks.settings import MaskSettings
@@ -67,10 +73,14 @@ def _note_origins(manifest: Manifest, contents: Contents, source: Path) -> None:
         record.origin = "" if origin == name else origin
 
 
+def _partners_of(entry: Entry) -> list[Path]:
+    masks = [mask.path for mask in (entry.mask, entry.damage) if mask]
+    return [entry.drawing, *masks] if entry.drawing else masks
+
+
 def _leave_out_missing_partners(contents: Contents) -> None:
     for file, entry in list(contents.entries.items()):
-        paths = [entry.drawing, *(mask.path for mask in (entry.mask, entry.damage) if mask)]
-        if missing := [path for path in paths if path and not path.is_file()]:
+        if missing := [path for path in _partners_of(entry) if not path.is_file()]:
             contents.failed[file] = f"{missing[0]} is listed for it, and cannot be found"
             del contents.entries[file]
 
@@ -102,6 +112,8 @@ def _import(source: Path, contents: Contents, manifest: Manifest, settings: Impo
     update_own_masks(manifest, {name: entries[file].mask for name, file in files.items()}, settings)
     retire_failed(manifest, set(entries))
     _note_origins(manifest, contents, source)
+    failed = dict(manifest.skipped)
+    hide_folders(manifest, {source, *(path.parent for entry in entries.values() for path in _partners_of(entry))})
     mark_finished(manifest, settings, imported_lines=bool(drawings))
 
     if contents.training_masks and "masks" not in manifest.options:
@@ -113,7 +125,7 @@ def _import(source: Path, contents: Contents, manifest: Manifest, settings: Impo
         manifest.folder,
         splits={split: len(manifest.names_in(split)) for split in SPLITS},
         processed=len([name for name in processed if name in manifest.sources]),
-        failed=manifest.skipped,
+        failed=failed,
         leaks=_report_leaks(manifest),
     )
 

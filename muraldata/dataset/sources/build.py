@@ -11,7 +11,7 @@ from muraldata.dataset.settings import BuildSettings
 from muraldata.dataset.sources import supplied, survey
 from muraldata.dataset.sources.split import split_sources
 from muraldata.dataset.sources.split_file import follow_split_file
-from muraldata.dataset.sources.update import mark_finished, open_for_building, update_sources
+from muraldata.dataset.sources.update import hide_folders, mark_finished, open_for_building, update_sources
 from muraldata.dataset.storage.manifest import SPLITS, Manifest, Source
 from muraldata.dataset.storage.options import recall
 
@@ -51,12 +51,14 @@ def _build(raw: Path, manifest: Manifest, settings: BuildSettings, split_was_giv
     processed = update_sources(jobs, manifest, settings)
     split_sources(manifest, settings, own_split)
 
+    failed = manifest.skipped | stray_masks
+    hide_folders(manifest, [Path(folder) for folder in (raw, settings.lines, settings.damage) if folder])
     mark_finished(manifest, settings, imported_lines=bool(settings.lines))
     return BuildResult(
         out,
         splits={split: len(manifest.names_in(split)) for split in SPLITS},
         processed=len(processed),
-        failed=manifest.skipped | stray_masks,
+        failed=failed,
         paintings=len(manifest.groups()),
         group_by=settings.group_by,
         damage_shares={name: source.damage_share for name, source in manifest.sources.items() if source.damage_share},

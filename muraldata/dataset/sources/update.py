@@ -1,9 +1,11 @@
 """Bringing a dataset's sources and their files up to date, for `build-lines` and `import`."""
 
 import dataclasses
+import os
 import re
 import time
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from muraldata.base.errors import MuralError
@@ -125,6 +127,13 @@ def update_sources(jobs: list[Job], manifest: Manifest, settings: SourceSettings
     processed = [job.name for job in stale if job.name in manifest.sources]
     _mention_kept_edits(manifest, processed)
     return processed
+
+
+def hide_folders(manifest: Manifest, folders: Iterable[Path]) -> None:
+    """Cut each path in a cause of failure to start at one of `folders`, since manifests and reports get shared."""
+    parents = {f"{folder.resolve().parent}{os.sep}" for folder in (*folders, manifest.folder)}
+    pattern = re.compile("|".join(map(re.escape, sorted(parents, key=len, reverse=True))))
+    manifest.skipped = {file: pattern.sub("", cause) for file, cause in manifest.skipped.items()}
 
 
 def mark_finished(manifest: Manifest, settings: SourceSettings, imported_lines: bool) -> None:
