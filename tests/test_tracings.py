@@ -51,6 +51,14 @@ def test_a_tracing_photographed_in_uneven_light_gives_its_strokes(tmp_path, ligh
     assert np.count_nonzero(lines ^ LINES) < 0.02 * LINES.sum()
 
 
+def test_a_dense_drawing_whose_soft_strokes_cover_most_of_the_sheet_is_read(tmp_path):
+    hatching = (np.indices((1000, 1000)) % 19 < 5).any(axis=0)
+    sheet = cv2.resize(np.uint8(255) * ~hatching, (256, 256), interpolation=cv2.INTER_AREA)
+    assert np.median(sheet) < 220
+    lines = read_drawing(save(tmp_path / "a.png", sheet))
+    assert lines[sheet < 110].all() and not lines[sheet > 210].any()
+
+
 @pytest.mark.parametrize(("degrees", "scale"), [(90, 1), (200, 2.6), (-35, 0.8)])
 def test_two_pairs_of_points_place_a_turned_tracing_of_another_size(degrees, scale):
     tracing, motion = moved(LINES, degrees, (400, 400), scale, size=(1100, 1100))

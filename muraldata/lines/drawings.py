@@ -30,6 +30,7 @@ MAX_WASH_SHARE = 0.05
 BARE_TOLERANCE = 12
 MIN_BARE_SHARE = 0.6
 MAX_SOLID_SHARE = 0.02
+MIN_DENSE_INK_SHARE = 0.1
 
 
 def _digest(lines: np.ndarray) -> str:
@@ -90,13 +91,24 @@ def _in_even_light(grey: np.ndarray) -> np.ndarray:
     return evened if is_bare else grey
 
 
+def _is_dense_ink_on_white(sample: np.ndarray) -> bool:
+    """Strokes may cover most of a sheet, so that its usual tone is not the paper's. White still shows between them."""
+    between_strokes = cv2.dilate(sample, np.ones((WASH_PX, WASH_PX), np.uint8))
+    solid_share = (between_strokes < 255 - BLANK_TOLERANCE).mean()
+    return bool(solid_share < MAX_SOLID_SHARE and (sample < DARK_PAPER_BELOW).mean() > MIN_DENSE_INK_SHARE)
+
+
 def _strokes(layer: Layer, path: PathLike) -> np.ndarray:
     if layer.alpha is not None:
         strokes = painted(layer.alpha, MIN_OPACITY)
         if strokes.mean() < 0.5 and not layer.has_transparent_margin():
             return strokes
 
-    grey = _in_even_light(_dark_on_light(layer))
+    grey = _dark_on_light(layer)
+    if _is_dense_ink_on_white(_sample(grey)):
+        return painted(~grey, MIN_CONTRAST)
+
+    grey = _in_even_light(grey)
     sample = _sample(grey)
     paper = int(np.median(sample))
     ink = int(grey.min())
