@@ -120,6 +120,18 @@ def test_the_example_learns_is_scored_and_restores_at_any_size(dataset, tmp_path
     assert row["model"] == "small-unet" and row["overall"]["psnr"]["mean"] > 20
 
 
+def test_a_run_is_another_once_a_file_that_the_plugin_imports_changes(dataset, tmp_path, plugin, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "my_blocks.py").write_text("def late():\n    import my_constants")
+    constants = tmp_path / "my_constants.py"
+    options = QUICK | {"model": "mine", "plugin": plugin("import my_blocks\n" + SIMPLE), "steps": 1}
+    runs = []
+    for text in ("GAIN = 1", "GAIN = 1  # a comment", "GAIN = 2"):
+        constants.write_text(text)
+        runs.append(train(dataset, **options).run)
+    assert runs[0] == runs[1] != runs[2]
+
+
 def test_scores_are_kept_until_a_file_that_the_plugin_imports_changes(dataset, tmp_path, plugin, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(sys, "dont_write_bytecode", True)

@@ -1,9 +1,7 @@
 """A checkpoint as methods to compare, one for each condition. All go through `Restorer`, as `restore` does."""
 
 import functools
-import os
 import re
-import sys
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +17,7 @@ from muraldata.evaluation.cases import Case
 from muraldata.evaluation.methods import Fill, Method, split_name
 from muraldata.evaluation.settings import EvaluateSettings
 from muraldata.models.checkpoints import BEST, BUNDLED, LAST, Checkpoint
+from muraldata.models.plugins import code_files
 from muraldata.models.registry import BUILT_IN
 
 if TYPE_CHECKING:
@@ -47,31 +46,13 @@ def _training_options(checkpoint: Checkpoint) -> dict[str, Any]:
     return options
 
 
-def files_imported_beside(plugin: Path) -> list[Path]:
-    """The modules that have been imported from a plug-in's own folder, and from the packages in it.
-
-    A library that merely lies below that folder, as in a .venv, is imported by another name than its path there.
-    """
-    folder = plugin.resolve().parent
-    files = set()
-    for name, module in list(sys.modules.items()):
-        package = name.partition(".")[0]
-        file = getattr(module, "__dict__", {}).get("__file__")  # getattr would wake modules that load lazily
-        if not file or package == "muraldata":
-            continue
-        if file == str(folder / f"{package}.py") or file.startswith(f"{folder / package}{os.sep}"):
-            files.add(Path(file))
-    return sorted(files)
-
-
 def _code_key(checkpoint: Checkpoint, plugins: Sequence[str]) -> list[str]:
     """Changes with the code of a user's own model."""
     if checkpoint.model_name in BUILT_IN:
         return []
     if not plugins:  # the caller's program registered it, and may have been edited since the last call
         return [uuid.uuid4().hex]
-    files = [file for plugin in map(Path, plugins) for file in (plugin, *files_imported_beside(plugin))]
-    return [sha256_of(file) for file in files if file.is_file()]
+    return [sha256_of(file) for file in code_files(plugins)]
 
 
 def _seen_in_training(checkpoint: Checkpoint, pairs: Pairs) -> list[str]:

@@ -1,5 +1,6 @@
 """Running the user's own Python files, which register models. Only `--plugin` does this, never a checkpoint."""
 
+import ast
 import sys
 import sysconfig
 import traceback
@@ -47,3 +48,27 @@ def load_plugins(paths: Iterable[PathLike]) -> None:
     """Run each file as it is now. Its models replace any of the same names that an earlier call registered."""
     for path in paths:
         _run_plugin(existing_file(path, "plug-in file").resolve())
+
+
+def _imported_names(file: Path) -> Iterator[str]:
+    """The top-level modules and packages that a file imports, inside its functions too."""
+    with user_code(f"Reading {file}"):
+        tree = ast.parse(file.read_bytes(), file)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and node.level == 0:
+            yield node.module.partition(".")[0]
+
+
+def code_files(plugins: Iterable[PathLike]) -> list[Path]:
+    """The plug-ins, and the modules and whole packages beside them that they import, directly or not."""
+    found: set[Path] = set()
+    for plugin in (Path(path).resolve() for path in plugins):
+        unread = {plugin}
+        while unread:
+            file = unread.pop()
+            found.add(file)
+            for name in set(_imported_names(file)) - {"muraldata"}:
+                unread |= {*plugin.parent.glob(f"{name}.py"), *plugin.parent.glob(f"{name}/**/*.py")} - found
+    return sorted(found)

@@ -15,6 +15,7 @@ from muraldata.base.seeds import key_of
 from muraldata.base.shell import shell_join
 from muraldata.models import format1
 from muraldata.models.checkpoints import BEST, LAST, Checkpoint, DamagedCheckpointError, checkpoint_file
+from muraldata.models.plugins import code_files
 from muraldata.models.registry import BUILT_IN, changed_fields, model_entry, model_spec
 from muraldata.models.settings import CONFIG_FLAGS
 from muraldata.training.settings import FREE_TO_CHANGE, TrainSettings
@@ -43,7 +44,7 @@ def changed_config(settings: TrainSettings) -> dict[str, Any]:
 def _code_key(settings: TrainSettings) -> str:
     """Changes with the code of a user's model, but not with a plug-in's comments or layout."""
     if settings.plugin:
-        return key_of(sorted(ast.unparse(ast.parse(Path(file).read_bytes())) for file in settings.plugin))
+        return key_of(sorted(ast.unparse(ast.parse(file.read_bytes())) for file in code_files(settings.plugin)))
     try:
         return key_of(inspect.getsource(model_entry(settings.model).network_class))
     except (OSError, TypeError):  # it was typed at a prompt
