@@ -293,5 +293,5 @@ def test_a_phones_picture_is_turned_once_and_converted_to_srgb(tmp_path, suffix)
 def test_heic_without_its_decoder_says_what_to_install(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     (tmp_path / "a.heic").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic")
-    with pytest.raises(MuralError, match=r"muraldata\[heic\]"):
+    with pytest.raises(MuralError, match=r"\[heic\] extra"):
         read_image(tmp_path / "a.heic")

@@ -1,6 +1,8 @@
 """The `muraldata` command, and the one place where errors become messages and exit statuses."""
 
+import atexit
 import errno
+import gc
 import importlib
 import logging
 import os
@@ -106,6 +108,7 @@ def main() -> None:
                            muraldata train --shards out/ --model lite --perceptual none
     """
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # PyTorch then takes huge pages, and so far fewer page faults
+    atexit.register(gc.freeze)  # the last garbage collections would spend 0.3 s on PyTorch's modules
 
 
 for _module in pkgutil.iter_modules(commands.__path__):

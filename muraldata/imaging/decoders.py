@@ -96,7 +96,9 @@ def _heic(file: BinaryIO) -> Undecoded:
     try:
         import pillow_heif
     except ImportError:
-        raise MissingDecoder("it is a HEIC picture; run `pip install 'muraldata[heic]'`, or save it as TIFF") from None
+        raise MissingDecoder(
+            "it is a HEIC picture; install muraldata with its [heic] extra, or save it as TIFF"
+        ) from None
 
     picture = pillow_heif.open_heif(file, convert_hdr_to_8bit=False)
     info: dict[str, Any] = picture.info

@@ -1,6 +1,7 @@
 from typing import Any
 
 import muraldata
+from muraldata.base.messages import count
 from muraldata.base.weights import HUB_FILES
 from muraldata.cli.common import EVALUATE_WITHOUT_VGG, command_named, finish, options_from, shards_option
 from muraldata.training.settings import TrainSettings
@@ -27,7 +28,7 @@ def command(shards: str, **options: Any) -> None:
     The same command resumes a run that was stopped. On a laptop, try --model lite --minutes 10 --perceptual none.
     """
     result = muraldata.train(shards, **options)
-    made = f"Trained for {result.steps:,} steps, to a validation PSNR of {result.best_psnr or 0:.2f} dB."
+    made = f"Trained for {count(result.steps, 'step')}, to a validation PSNR of {result.best_psnr or 0:.2f} dB."
     made += f" Previews are in {result.run / 'previews'}."
     plugins = [word for file in options.get("plugin", ()) for word in ("--plugin", file)]
     finish(made, "evaluate", "--shards", shards, "--checkpoint", result.best, *plugins, *_vgg_words(options))
