@@ -14,11 +14,10 @@ from muraldata.imaging.layers import write_bits
 from muraldata.masks.generate import generate_mask
 
 
-def lines(work: Path, device: str) -> None:
+def compare_lines(raw: Path, size: str, work: Path, device: str) -> None:
     from kornia.models.dexined import DexiNed
 
-    number, weights = 40 if device == "cpu" else 2000, work / "dexined.pth"
-    raw, out, size = paintings(work, number, 512), work / "out", f"{number:,} pictures of 512 px"
+    out, weights = work / "out", work / "dexined.pth"
     torch.save(DexiNed(pretrained=False).state_dict(), weights)  # the time does not depend on their values
     plain = python(HERE / "plain_lines.py", raw, fresh(out), weights, device)
     row("`build-lines`", size, command("build-lines", raw, fresh(out), "--device", device), plain)
@@ -26,16 +25,26 @@ def lines(work: Path, device: str) -> None:
     row("`build-lines`, published network", size, published, plain)
 
 
+def lines(work: Path, device: str) -> None:
+    number = 40 if device == "cpu" else 2000
+    compare_lines(paintings(work, number, 512), f"{number:,} pictures of 512 px", work, device)
+
+
+def compare_augment(out: Path, work: Path, each: int, size: int) -> None:
+    manifest = Manifest.load(out)
+    names = [name for name in manifest.names_in("train") if manifest.sources[name].shorter_side >= size]
+    plain = python(HERE / "plain_augment.py", out, fresh(work / "plain"), each, size, *names)
+    fresh(work / "plain")
+    fresh(out / "shards")
+    ours = command("augment", out, "--target", each * len(names), "--size", size)
+    row(f"`augment --size {size}`", f"{each * len(names):,} samples", ours, plain)
+
+
 def augment(work: Path, device: str) -> None:
     out = fresh(work / "out")
     muraldata.build_lines(paintings(work, 200, 720), out, device=device)
-    names = Manifest.load(out).names_in("train")
     for size in (512, 256):
-        plain = python(HERE / "plain_augment.py", out, fresh(work / "plain"), 48, size, *names)
-        fresh(work / "plain")
-        fresh(out / "shards")
-        ours = command("augment", out, "--target", 48 * len(names), "--size", size)
-        row(f"`augment --size {size}`", f"{48 * len(names):,} samples", ours, plain)
+        compare_augment(out, work, each=48, size=size)
 
 
 def _damage_masks(raw: Path, folder: Path) -> Path:

@@ -19,6 +19,7 @@ from muraldata.base.parallel import parallel_map
 from muraldata.imaging.files import encode
 
 HERE = Path(__file__).parent
+HEADER = "| What | Input | Time | Peak memory | Baseline | Times faster |\n|---|---|---|---|---|---|"
 MIN_POLL_SECONDS = 0.01
 MAX_POLL_SECONDS = 0.2
 POLL_SHARE = 0.01  # of the time so far, which bounds the error that polling adds

@@ -11,6 +11,7 @@ from bench_evaluate import evaluate
 from bench_finding import finding
 from bench_models import inference, training
 from bench_scans import fills, scans
+from measuring import HEADER
 
 _FEATURES = (lines, augment, damage, loader, training, inference, evaluate, fills, scans, finding, editor)
 SUITES = {suite.__name__: suite for suite in (*_FEATURES, small, paper, published, tenfold)}
@@ -21,7 +22,7 @@ if __name__ == "__main__":
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--work", type=Path, help="A scratch folder, in which the generated inputs are kept.")
     arguments = parser.parse_args()
-    print("| What | Input | Time | Peak memory | Baseline | Times faster |\n|---|---|---|---|---|---|")
+    print(HEADER)
     with tempfile.TemporaryDirectory() as temporary:
         for name in arguments.suites or SUITES:
             SUITES[name](Path(arguments.work or temporary) / "muraldata-benchmarks", arguments.device)
