@@ -12,6 +12,7 @@ from muraldata import Restorer, paint
 from muraldata.evaluation.metrics import detail, psnr
 from muraldata.imaging.morphology import dilate
 from muraldata.masks.generate import losses, strokes
+from muraldata.models import texture
 from muraldata.restoration import adapting
 from muraldata.restoration.rims import with_stained_rims
 
@@ -145,3 +146,13 @@ def test_adapting_fits_a_copy_of_the_model_to_the_wall(restorer, monkeypatch):
     adapted = restorer.adapted(wall, mask, 16, np.zeros_like(mask))
     assert adapted.adaptation.steps == 16 and np.array_equal(restorer(wall, mask, lines_mode="none"), before)
     assert psnr(adapted(wall, mask, lines_mode="none"), wall, mask) > psnr(before, wall, mask) + 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_texture_that_is_mixed_around_the_holes_alone_is_that_of_the_whole_window(restorer, monkeypatch, seed):
+    painting, lines = paint(seed, 160, 160)
+    top, left = np.random.default_rng(seed).integers(130, size=2)
+    mask = box_mask(painting.shape, (top, left, 29, 22))
+    near = restorer(painting, mask, lines, lines_mode="replace")
+    monkeypatch.setattr(texture, "REACH_CELLS", 100)
+    assert np.abs(restorer(painting, mask, lines, lines_mode="replace").astype(int) - near).max() <= 1

@@ -42,6 +42,7 @@ RESIDUAL_GAIN = 3.0
 NEIGHBOURHOOD_PX = 7
 INPUT_CHANNELS = 16
 DILATIONS = (2, 4, 1)
+REACH_CELLS = 5  # of the network's layers together
 
 
 def _blur(layer: np.ndarray, sigma_px: float) -> np.ndarray:
@@ -130,9 +131,19 @@ def _local_mean(x: Tensor) -> Tensor:
     return total / NEIGHBOURHOOD_PX**2
 
 
+def _around_holes(mask: Tensor) -> tuple[slice, slice]:
+    """The rows and columns on which the mixer's result in the holes depends. They start and end with whole cells."""
+    cells = F.max_pool2d(mask.amax(dim=0), CELL_PX)[0].cpu().numpy() > 0
+    left, top, width, height = cv2.boundingRect(cells.view(np.uint8))
+    rows = slice(CELL_PX * max(0, top - REACH_CELLS), CELL_PX * (top + height + REACH_CELLS))
+    columns = slice(CELL_PX * max(0, left - REACH_CELLS), CELL_PX * (left + width + REACH_CELLS))
+    return rows, columns
+
+
 class TextureMixer(nn.Module):
-    def __init__(self, width: int, feature_channels: int) -> None:
+    def __init__(self, width: int, feature_channels: int, mottling_gain: float) -> None:
         super().__init__()
+        self.mottling_gain = mottling_gain
         self.first = nn.Conv2d(INPUT_CHANNELS, width, 3, padding=1)
         self.from_features = nn.Conv2d(feature_channels, width, 1)
         self.layers = nn.ModuleList(nn.Conv2d(width, width, 3, padding=d, dilation=d) for d in DILATIONS)
@@ -144,6 +155,15 @@ class TextureMixer(nn.Module):
     def forward(self, picture: Tensor, mask: Tensor, guide: Tensor, line_logits: Tensor, features: Tensor) -> Tensor:
         """`picture` (N, 3, H, W) has the smooth fill in its holes. `features` are the U-Net's, at half size."""
         layers = _batch_of_layers(picture, mask, guide)
+        rows, columns = _around_holes(mask)
+        near = [layer[..., rows, columns] for layer in (layers, mask, guide, line_logits)]
+        near_features = features[..., rows.start // 2 : rows.stop // 2, columns.start // 2 : columns.stop // 2]
+        textured = picture.clone()
+        textured[..., rows, columns] += self._texture(*near, near_features)
+        return textured
+
+    def _texture(self, layers: Tensor, mask: Tensor, guide: Tensor, line_logits: Tensor, features: Tensor) -> Tensor:
+        """(N, 3, H, W), to be added to the fill."""
         fine, middle, pattern, marks, grain, mottling, roughness = layers.split(3, dim=1)
         seen = LAYER_GAIN * torch.cat([fine, middle, pattern, marks.mean(dim=1, keepdim=True), roughness[:, :2]], dim=1)
         x = cat_channels(seen, 2 * mask - 1, _local_mean(mask), guide, LINE_GAIN * line_logits.sigmoid())
@@ -153,9 +173,9 @@ class TextureMixer(nn.Module):
         x = F.relu(x)  # (N, width, H, W)
 
         own_contrast = _local_mean((fine + middle).abs().mean(dim=1, keepdim=True))
-        picture = picture + RESIDUAL_GAIN * own_contrast * self.residual(x).float()
+        texture = RESIDUAL_GAIN * own_contrast * self.residual(x).float()
         logits = self.gains(F.avg_pool2d(x, CELL_PX)).float()  # (N, 3, H/4, W/4)
         for index, offered in enumerate((pattern, marks, grain)):
             gain = MAX_GAINS[index] * (logits[:, index : index + 1] + START_LOGITS[index]).sigmoid()
-            picture = picture + F.interpolate(gain, scale_factor=CELL_PX, mode="bilinear") * offered
-        return picture + mottling
+            texture = texture + F.interpolate(gain, scale_factor=CELL_PX, mode="bilinear") * offered
+        return texture + self.mottling_gain * mottling

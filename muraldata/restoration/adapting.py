@@ -13,6 +13,7 @@ from muraldata.base.seeds import rng_for
 from muraldata.imaging.morphology import dilate
 from muraldata.imaging.tiles import Box, grown
 from muraldata.masks.generate import KINDS
+from muraldata.models.hole_errors import rms_in_holes
 from muraldata.models.inpainter import Inpainter, as_batch
 from muraldata.models.muon import muon_and_adam
 from muraldata.restoration.levels import Level
@@ -29,8 +30,6 @@ LEARNING_RATE = 1e-3
 WARMUP_STEPS = 5
 # The chance that a practice hole shows its lines, if the real holes have a drawing and if they have none.
 DRAWN_IF_DRAWN, DRAWN_IF_NOT = 0.9, 0.1
-LEAST_SCORED_SHARE = 0.05
-RMS_FLOOR = 1e-5
 
 
 @dataclass(frozen=True)
@@ -93,10 +92,8 @@ def adapt(model: Inpainter, level: Level, has_drawing: bool, seconds: float) -> 
     while progress < 1:
         picture, hidden, lines, scored = practice.batch(device)
         with torch.enable_grad():
-            squared = (model.predict_smooth(picture, hidden, lines) - picture).square() * scored
-            share = scored.mean(dim=(1, 2, 3)).clamp(min=LEAST_SCORED_SHARE)
-            loss = (squared.mean(dim=(1, 2, 3)) / share + RMS_FLOOR).sqrt().mean()
-            loss.backward()
+            error = model.predict_smooth(picture, hidden, lines) - picture
+            rms_in_holes(error, scored).mean().backward()
         steps += 1
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(steps / WARMUP_STEPS, 1) * (1 - progress)

@@ -49,6 +49,7 @@ class LiteConfig(Settings):
     context_blocks: int = setting(1, "Further pairs of attention and residual block at 1/16 size.", low=0)
     draws_lines: bool = setting(True, "Also guess where lines run in the holes, as a cue for the texture.")
     texture_width: int = setting(16, "Channels of the network that adds the wall's texture; 0 adds none.", low=0)
+    mottling_gain: float = setting(1.0, "Strength of the mottling that is copied from the wall.", low=0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -174,7 +175,9 @@ class Lite(Inpainter):
             self.strictness = _zeroed(nn.Conv2d(w2, 1, 1))
         if config.draws_lines:
             self.line_head = _zeroed(nn.Conv2d(w2, 4, 1))
-        self.texture = TextureMixer(config.texture_width, w2) if config.texture_width else None
+        self.texture = None
+        if config.texture_width:
+            self.texture = TextureMixer(config.texture_width, w2, config.mottling_gain)
 
     def _unet(self, x: Tensor) -> Tensor:
         """(N, C, H/2, W/2) in and out."""
@@ -236,8 +239,8 @@ class Lite(Inpainter):
 
     def fill(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
         draft = self.draft(image, mask, guide)
-        if draft.enclosed is not None:
-            picture = _with_own_hue(draft.picture, draft.enclosed, guide * mask, self.config.hue_trust)
+        if draft.enclosed is not None and (drawn := guide * mask).any():
+            picture = _with_own_hue(draft.picture, draft.enclosed, drawn, self.config.hue_trust)
             draft = replace(draft, picture=picture)
         return self.textured(draft, image, mask, guide)
 

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from muraldata.evaluation.perceptual import lpips_channel_weights
 from muraldata.imaging.morphology import dilate
 from muraldata.imaging.noise import fractal_noise
+from muraldata.models.hole_errors import mean_in_holes, rms_in_holes
 from muraldata.models.inpainter import paste
 from muraldata.models.muon import muon_and_adam
 from muraldata.models.networks.lite import Draft, Lite
@@ -26,11 +27,9 @@ STAIN_OPACITIES, STAIN_WIDTHS_PX = (0.2, 0.9), (0.8, 2.5)
 PLASTER_GREYS, SOOT_GREYS, PLASTER_CHANCE = (170, 255), (20, 120), 0.8
 
 DRAFT_WEIGHT = 1.0
-LEAST_HOLE_SHARE = 0.05
-RMS_FLOOR = 1e-5  # keeps the root's gradient finite
 DETAIL_BOXES = 3  # 3 x 3 box filters in a row, which make a Gaussian of sigma 1.4
 DETAIL_FLOOR = 1e-6
-VGG_CROP_PX, VGG_CROP_STRIDE_PX = 64, 16  # VGG costs ten times the model, so it sees a part of each sample
+VGG_CROP_STRIDE_PX = 16
 ENOUGH_HOLE_SHARE = 0.7
 MIXER_LR_FACTOR, MAX_MIXER_LR = 20.0, 1e-2  # so small a network bears a higher rate
 
@@ -44,21 +43,15 @@ def _stained(rng: np.random.Generator, image: np.ndarray, mask: np.ndarray) -> n
     return np.rint(image + opacity[..., None] * (grey - image)).astype(np.uint8)
 
 
-def _mean_in_holes(values: Tensor, mask: Tensor) -> Tensor:
-    """(N,), for each sample."""
-    return (values * mask).mean(dim=(1, 2, 3)) / mask.mean(dim=(1, 2, 3)).clamp(min=LEAST_HOLE_SHARE)
-
-
 def _pixel_loss(output: Tensor, batch: Batch) -> Tensor:
     """The root of the squared error follows PSNR. The absolute error keeps colours from settling on their mean."""
     error = output - batch.image
-    rms = (_mean_in_holes(error.square(), batch.holes) + RMS_FLOOR).sqrt()
-    return (rms + _mean_in_holes(error.abs(), batch.holes)).mean() / 2
+    return (rms_in_holes(error, batch.holes) + mean_in_holes(error.abs(), batch.holes)).mean() / 2
 
 
 def _line_loss(draft: Draft, batch: Batch) -> Tensor:
     missed = F.binary_cross_entropy_with_logits(draft.line_logits, batch.edges, reduction="none")
-    return _mean_in_holes(missed, batch.holes).mean()
+    return mean_in_holes(missed, batch.holes).mean()
 
 
 def _detail_loss(output: Tensor, batch: Batch) -> Tensor:
@@ -68,13 +61,13 @@ def _detail_loss(output: Tensor, batch: Batch) -> Tensor:
         blurred = F.pad(picture.float(), (DETAIL_BOXES,) * 4, "reflect")
         for _ in range(DETAIL_BOXES):
             blurred = F.avg_pool2d(blurred, 3, stride=1)
-        return _mean_in_holes(((picture - blurred).square() + DETAIL_FLOOR).log() / 2, batch.holes)
+        return mean_in_holes(((picture - blurred).square() + DETAIL_FLOOR).log() / 2, batch.holes)
 
     return (log_strength(output) - log_strength(batch.image)).abs().mean()
 
 
-def _most_damaged_crops(pictures: Tensor, mask: Tensor) -> Tensor:
-    side = min(VGG_CROP_PX, *mask.shape[2:])
+def _most_damaged_crops(pictures: Tensor, mask: Tensor, side_px: int) -> Tensor:
+    side = min(side_px, *mask.shape[2:])
     shares = F.avg_pool2d(mask, side, VGG_CROP_STRIDE_PX).clamp(max=ENOUGH_HOLE_SHARE)
     crops = []
     for picture, place in zip(pictures, shares.flatten(1).argmax(dim=1).tolist(), strict=True):
@@ -89,6 +82,7 @@ class LiteRecipe(Recipe):
     learning_rate = 2e-3
     ema_decay = 0.995
     loss_weights: ClassVar = {"l1": 1.0, "lines": 0.04, "content": 0.4, "detail": 0.04}
+    vgg_crop_px = 64  # VGG costs ten times the model, so it sees a part of each sample
 
     def stages(self) -> list[Stage]:
         pixels = Stage("pixels", self.model, self._pixel_losses, share=0.75)
@@ -122,8 +116,8 @@ class LiteRecipe(Recipe):
     def _lpips(self, output: Tensor, batch: Batch) -> Tensor:
         assert self.vgg is not None
         layers = [self.vgg.block_end(block) for block in range(1, 6)]
-        ours = self.vgg(_most_damaged_crops(output, batch.holes), layers)
-        theirs = self.vgg(_most_damaged_crops(batch.image, batch.holes), layers)
+        ours = self.vgg(_most_damaged_crops(output, batch.holes, self.vgg_crop_px), layers)
+        theirs = self.vgg(_most_damaged_crops(batch.image, batch.holes, self.vgg_crop_px), layers)
         distances = []
         for layer, weights in zip(layers, lpips_channel_weights(), strict=True):
             difference = F.normalize(ours[layer].float(), eps=1e-3) - F.normalize(theirs[layer].float(), eps=1e-3)
