@@ -36,13 +36,16 @@ def pyramid_fill(weighted: Tensor) -> Tensor:
     return torch.lerp(coarser, colour / weight.clamp(min=EPS), trust)
 
 
-def _exchange(weighted: Tensor, total_fade: Tensor, dim: int, jump: int) -> Tensor:
-    """Each cell gains what the two cells `jump` away along `dim` hold, faded by what lies between."""
-    length = weighted.shape[dim] - jump
-    if length <= 0:
-        return weighted
+def _kept_share(total_fade: Tensor, dim: int, jump: int) -> Tensor:
+    """Of a weight that jumps between two cells along `dim`."""
+    length = total_fade.shape[dim] - jump
     fade = total_fade.narrow(dim, jump, length) - total_fade.narrow(dim, 0, length)
-    kept = (-fade).clamp(min=-MAX_FADE).exp()
+    return (-fade).clamp(min=-MAX_FADE).exp()
+
+
+def _exchange(weighted: Tensor, kept: Tensor, dim: int, jump: int) -> Tensor:
+    """Each cell gains the `kept` share of what the two cells `jump` away along `dim` hold."""
+    length = weighted.shape[dim] - jump
     result = weighted.clone()
     result.narrow(dim, 0, length).addcmul_(weighted.narrow(dim, jump, length), kept)
     result.narrow(dim, jump, length).addcmul_(weighted.narrow(dim, 0, length), kept)
@@ -57,8 +60,9 @@ def spread_within_lines(weighted: Tensor, lines: Tensor, how: Spread = LOOSE) ->
     """
     fade = how.fade_per_cell + how.fade_per_line * lines
     total_fades = {dim: fade.cumsum(dim) - fade / 2 for dim in (2, 3)}  # from the border to each cell's centre
+    moves = [(dim, jump) for jump in how.jumps for dim in total_fades if jump < lines.shape[dim]]
+    kept = {(dim, jump): _kept_share(total_fades[dim], dim, jump) for dim, jump in set(moves)}
     spread = weighted.contiguous()
-    for jump in how.jumps:
-        for dim, total_fade in total_fades.items():
-            spread = _exchange(spread, total_fade, dim, jump)
+    for dim, jump in moves:
+        spread = _exchange(spread, kept[dim, jump], dim, jump)
     return spread

@@ -5,6 +5,7 @@ So it cannot paint a lattice of its own, and a flat wall stays flat.
 """
 
 import functools
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -28,10 +29,9 @@ CELL_PX = 4  # roughness and gains are computed at this pitch
 ROUGHNESS_SIGMAS = ((1.5, 1.0), (6.0, 1e-2))  # in cells, each with its weight: the nearest intact paint counts most
 WHOLE_WINDOW_WEIGHT = 1e-4
 LEAST_ROUGHNESS = 5e-4
-GRAIN_LIMIT, MOTTLING_LIMIT = 4.0, 3.0  # copies saturate at this multiple of the roughness, so strokes leave no ghosts
+MOTTLING_LIMIT = 3.0  # it saturates at this multiple of the roughness, so strokes leave no ghosts
 # Mottling is always added, since no loss on pixels rewards it and a wall looks airbrushed without. It is kept faint.
 MAX_MOTTLING = 0.025
-MOTTLING_RIM_PX = 6  # it fades in from the rim over this distance
 SEAM_SIGMAS_PX = (1.0, 3.0)  # smooth the cells' borders in the middle and the broad band
 
 # Of the pattern, the marks and the grain: the most that the network may add, and the logit at which it starts.
@@ -43,6 +43,14 @@ NEIGHBOURHOOD_PX = 7
 INPUT_CHANNELS = 16
 DILATIONS = (2, 4, 1)
 REACH_CELLS = 5  # of the network's layers together
+
+
+@dataclass(frozen=True)
+class Restraint:
+    """How strong the copies may be. Whatever is copied is not the original, and so costs PSNR."""
+
+    grain_limit: float  # as MOTTLING_LIMIT, for the grain
+    mottling_rim_px: float  # the mottling fades in from the rim over this distance
 
 
 def _blur(layer: np.ndarray, sigma_px: float) -> np.ndarray:
@@ -73,13 +81,14 @@ def _saturated(band: np.ndarray, limit: np.ndarray) -> np.ndarray:
     return band / np.sqrt(1 + relative_square)[..., None]
 
 
-def wall_layers(picture: np.ndarray, hole: np.ndarray, lines: np.ndarray) -> np.ndarray:
+def wall_layers(picture: np.ndarray, hole: np.ndarray, lines: np.ndarray, restraint: Restraint) -> np.ndarray:
     """What may be added to a smooth fill.
 
     Args:
         picture: (H, W, 3) float32 in 0-1, with the fill in its holes.
         hole: (H, W) bool.
         lines: (H, W) float32.
+        restraint: The limits of the grain and the mottling.
 
     Returns:
         (H, W, 21), seven layers of three channels:
@@ -102,24 +111,24 @@ def wall_layers(picture: np.ndarray, hole: np.ndarray, lines: np.ndarray) -> np.
     offsets = find_offsets(guide, hole, GRAIN_SEARCH, rng)
     sources = offsets.sources(hole.shape, offsets.ragged_borders(hole.shape, rng))
     marks = copy_from(fine, sources)
-    grain = _saturated(marks, GRAIN_LIMIT * roughness[..., 0])
+    grain = _saturated(marks, restraint.grain_limit * roughness[..., 0])
     mottling = np.zeros_like(picture)
     for index, sigma_px in enumerate(SEAM_SIGMAS_PX, start=1):
         limit = np.minimum(MOTTLING_LIMIT * roughness[..., index], MAX_MOTTLING)
         mottling += _blur(_saturated(copy_from(bands[index], sources), limit), sigma_px)
     depth_px = cv2.distanceTransform(hole.view(np.uint8), cv2.DIST_L2, 3)
-    mottling *= np.minimum(depth_px / MOTTLING_RIM_PX, 1)[..., None]
+    mottling *= np.minimum(depth_px / restraint.mottling_rim_px, 1)[..., None]
     return np.concatenate([fine, middle, pattern, marks, grain, mottling, roughness], axis=2)
 
 
-def _batch_of_layers(picture: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+def _batch_of_layers(picture: Tensor, mask: Tensor, guide: Tensor, restraint: Restraint) -> Tensor:
     """(N, 21, H, W). The search runs on the CPU, and passes no gradient. A GPU would wait, so it gets every core."""
     pictures = picture.detach().float().clamp(0, 1).permute(0, 2, 3, 1).contiguous().cpu().numpy()
     holes = mask[:, 0].cpu().numpy() > 0
     lines = guide[:, 0].float().contiguous().cpu().numpy()
     items = list(zip(pictures, holes, lines, strict=True))
     jobs = None if picture.is_cuda else 1
-    layers = list(parallel_map(lambda item: wall_layers(*item), items, jobs, threads=True))
+    layers = list(parallel_map(lambda item: wall_layers(*item, restraint), items, jobs, threads=True))
     return torch.from_numpy(np.stack(layers)).permute(0, 3, 1, 2).to(picture.device)
 
 
@@ -141,9 +150,9 @@ def _around_holes(mask: Tensor) -> tuple[slice, slice]:
 
 
 class TextureMixer(nn.Module):
-    def __init__(self, width: int, feature_channels: int, mottling_gain: float) -> None:
+    def __init__(self, width: int, feature_channels: int, restraint: Restraint) -> None:
         super().__init__()
-        self.mottling_gain = mottling_gain
+        self.restraint = restraint
         self.first = nn.Conv2d(INPUT_CHANNELS, width, 3, padding=1)
         self.from_features = nn.Conv2d(feature_channels, width, 1)
         self.layers = nn.ModuleList(nn.Conv2d(width, width, 3, padding=d, dilation=d) for d in DILATIONS)
@@ -154,7 +163,7 @@ class TextureMixer(nn.Module):
 
     def forward(self, picture: Tensor, mask: Tensor, guide: Tensor, line_logits: Tensor, features: Tensor) -> Tensor:
         """`picture` (N, 3, H, W) has the smooth fill in its holes. `features` are the U-Net's, at half size."""
-        layers = _batch_of_layers(picture, mask, guide)
+        layers = _batch_of_layers(picture, mask, guide, self.restraint)
         rows, columns = _around_holes(mask)
         near = [layer[..., rows, columns] for layer in (layers, mask, guide, line_logits)]
         near_features = features[..., rows.start // 2 : rows.stop // 2, columns.start // 2 : columns.stop // 2]
@@ -178,4 +187,4 @@ class TextureMixer(nn.Module):
         for index, offered in enumerate((pattern, marks, grain)):
             gain = MAX_GAINS[index] * (logits[:, index : index + 1] + START_LOGITS[index]).sigmoid()
             texture = texture + F.interpolate(gain, scale_factor=CELL_PX, mode="bilinear") * offered
-        return texture + self.mottling_gain * mottling
+        return texture + mottling

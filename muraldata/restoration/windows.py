@@ -16,7 +16,7 @@ from muraldata.restoration.levels import Level, any_in_block, scaled
 
 CELL_PX = 8
 TILE_PX = 288  # the longest side of a tile, unless the model was trained on larger samples
-THIN_CONTEXT_PX, THICK_CONTEXT_PX = 32, 64
+THIN_CONTEXT_PX, THICK_CONTEXT_PX = 24, 64
 THICK_CELLS = 2.5  # a hole is thick if some of it is farther than this from intact paint
 DEEP_CELLS = 6  # farther than this from intact paint, a window has too little to go on
 MIN_SPLIT_CELLS = 12

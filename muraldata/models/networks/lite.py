@@ -16,7 +16,7 @@ from muraldata.base.settings import Settings, setting
 from muraldata.models.fills import STRICT, pyramid_fill, spread_within_lines
 from muraldata.models.inpainter import Inpainter, cat_channels, paste
 from muraldata.models.registry import register_model
-from muraldata.models.texture import TextureMixer
+from muraldata.models.texture import Restraint, TextureMixer
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
@@ -49,7 +49,8 @@ class LiteConfig(Settings):
     context_blocks: int = setting(1, "Further pairs of attention and residual block at 1/16 size.", low=0)
     draws_lines: bool = setting(True, "Also guess where lines run in the holes, as a cue for the texture.")
     texture_width: int = setting(16, "Channels of the network that adds the wall's texture; 0 adds none.", low=0)
-    mottling_gain: float = setting(1.0, "Strength of the mottling that is copied from the wall.", low=0)
+    grain_limit: float = setting(4.0, "Copied grain saturates at this multiple of the wall's roughness.", low=0.1)
+    mottling_rim_px: float = setting(6.0, "Copied mottling fades in over this distance from the rim.", low=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -175,9 +176,8 @@ class Lite(Inpainter):
             self.strictness = _zeroed(nn.Conv2d(w2, 1, 1))
         if config.draws_lines:
             self.line_head = _zeroed(nn.Conv2d(w2, 4, 1))
-        self.texture = None
-        if config.texture_width:
-            self.texture = TextureMixer(config.texture_width, w2, config.mottling_gain)
+        restraint = Restraint(config.grain_limit, config.mottling_rim_px)
+        self.texture = TextureMixer(config.texture_width, w2, restraint) if config.texture_width else None
 
     def _unet(self, x: Tensor) -> Tensor:
         """(N, C, H/2, W/2) in and out."""
