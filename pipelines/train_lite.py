@@ -3,95 +3,100 @@
     python pipelines/train_lite.py DATASET CHECKPOINT WORK muraldata/weights/lite.safetensors MORE_PICTURES...
 
 DATASET comes from cpu-dataset.toml, and only its training sources are used. MORE_PICTURES are folders.
-Each view is varied before its lines are drawn, so that picture and lines are as crisp as those of a user's scan.
 """
 
 import argparse
 import logging
+from contextlib import ExitStack
 from pathlib import Path
 
-import cv2
-import numpy as np
+import torch
+from lite_views import build_views
+from torch import nn
+from torch.nn.utils import fuse_conv_bn_eval
 
 import muraldata
 from muraldata.base.files import sha256_of
-from muraldata.base.seeds import rng_for
 from muraldata.dataset.storage.manifest import Manifest
-from muraldata.imaging.files import write_image
+from muraldata.dataset.storage.pairs import Pairs
 from muraldata.imaging.folders import list_pictures
-from muraldata.imaging.layers import resized
 from muraldata.models.checkpoints import Checkpoint, save_checkpoint
+from muraldata.models.networks.lite import Lite, LiteConfig, Residual
 from muraldata.models.registry import build_model, model_spec
+from muraldata.training.batches import Batch, Stream
+from muraldata.training.ranks import Ranks
+from muraldata.training.recipes.lite import LiteRecipe
 
-SIDE_PX = 256
-VIEWS, SAMPLES_A_VIEW, HELD_OUT_VIEWS = 4200, 5, 9
-PAINTINGS = 40
-FLAT_SHARE, SYNTHETIC_SHARE, GRAINY_SHARE = 0.02, 0.05, 0.2
-LARGEST_COUNTED_PX = 900  # a picture's chance grows with its side, up to this
-PIXEL_STAGE = {"steps": 2800, "batch_size": 16, "learning_rate": 1.2e-3, "perceptual": "none"}
-TEXTURE_STAGE = {"steps": 2300, "batch_size": 4, "learning_rate": 3e-4, "one_stage": True}
-
-
-def crop_of(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
-    """A turned crop at 1 to 1/3 size, mirrored outwards where the picture is too small."""
-    most_shrink = np.clip(min(image.shape[:2]) / 170, 1, 3)
-    shrink = 1 if rng.random() < 0.2 else np.exp(rng.uniform(0, np.log(most_shrink)))
-    height, width = (min(side, round(SIDE_PX * shrink)) for side in image.shape[:2])
-    top, left = (rng.integers(spare + 1) for spare in np.subtract(image.shape[:2], (height, width)))
-    crop = resized(image[top : top + height, left : left + width], round(height / shrink), round(width / shrink))
-    crop = cv2.copyMakeBorder(crop, 0, SIDE_PX, 0, SIDE_PX, cv2.BORDER_REFLECT_101)[:SIDE_PX, :SIDE_PX]
-    return np.rot90(crop, rng.integers(4))
+CONFIG = {"widths": (48, 64, 96, 128), "hue_trust": 0.4, "grain_limit": 2.5, "mottling_rim_px": 28.0}
+NORMALISED = "normalised-lite"
+PIXEL_STAGE = {"steps": 5500, "batch_size": 16, "crop": 160, "learning_rate": 5e-4, "perceptual": "none"}
+TEXTURE_STAGE = {"steps": 1000, "batch_size": 12, "learning_rate": 1.5e-4, "content_weight": 0.3, "one_stage": True}
+CALIBRATION_SAMPLES, CALIBRATION_PX = 24, 128
+LEAST_LIVE_SHARE = 0.02  # a unit that fires less often than this is dead
+FRESH_WEIGHT_STD = 0.03
 
 
-def varied(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
-    """Other pigments, exposure, contrast and sharpness: from a faded wall to a modern copy."""
-    pixels = image.astype(np.float32)
-    if rng.random() < 0.3:
-        pixels = pixels[..., rng.permutation(3)]
-    if rng.random() < 0.6:
-        pixels += rng.uniform(0, 1.2) * (pixels - cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.7, 1.5)))
-    if rng.random() < 0.6:
-        low, high = np.percentile(pixels, (1, 99))
-        stretched = ((pixels - low) / max(high - low, 90)).clip(0, 1) ** np.exp(rng.uniform(-0.6, 0.25))
-        pixels += rng.uniform(0.4, 1) * (10 + 235 * stretched - pixels)
-    return pixels.clip(0, 255).astype(np.uint8)
+def residual_blocks(model: nn.Module) -> list[Residual]:
+    return [module for module in model.modules() if isinstance(module, Residual)]
 
 
-def with_grain(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
-    noise = cv2.GaussianBlur(rng.standard_normal(image.shape[:2], np.float32), (0, 0), rng.uniform(0.3, 0.9))
-    return (image + rng.uniform(1, 7) * (noise / noise.std())[..., None]).clip(0, 255).astype(np.uint8)
+@muraldata.register_model(NORMALISED, config=LiteConfig)
+class NormalisedLite(Lite):
+    """lite with BatchNorm before each block's ReLU. Without it, most deep units die in a long run."""
+
+    def __init__(self, config: LiteConfig) -> None:
+        super().__init__(config)
+        for block in residual_blocks(self):
+            block.first = nn.Sequential(block.first, nn.BatchNorm2d(block.first.out_channels))
 
 
-def build_views(pictures: list[Path], work: Path) -> Path:
-    murals = [muraldata.read_image(path) for path in pictures]
-    chances = np.sqrt([min(mural.size, 3 * LARGEST_COUNTED_PX**2) for mural in murals])
-    paintings = [muraldata.paint(5000 + seed, 384, 384)[0] for seed in range(PAINTINGS)]
-    for number in range(VIEWS):
-        rng = rng_for("lite view", number)
-        kind = rng.random()
-        if kind < FLAT_SHARE:
-            view = np.full((SIDE_PX, SIDE_PX, 3), rng.integers(256, size=3), np.uint8)
-        elif kind < FLAT_SHARE + SYNTHETIC_SHARE:
-            view = varied(rng, crop_of(rng, paintings[number % PAINTINGS]))
-        else:
-            view = varied(rng, crop_of(rng, murals[rng.choice(len(murals), p=chances / chances.sum())]))
-        if rng.random() < GRAINY_SHARE:
-            view = with_grain(rng, view)
-        write_image(work / "views" / f"{number:04d}.png", np.ascontiguousarray(view))
-
-    (work / "split.csv").write_text("".join(f"{k:04d},{'val' if k else 'test'}\n" for k in range(HELD_OUT_VIEWS)))
-    muraldata.build_lines(work / "views", work / "out", group_by="none", split=work / "split.csv")
-    muraldata.augment(work / "out", target=SAMPLES_A_VIEW * VIEWS, rotation=0, min_span=1, colour=0.15)
-    muraldata.build_masks(work / "out", per_bucket=1000)
-    return work / "out"
+@muraldata.register_recipe(NORMALISED)
+class LongRecipe(LiteRecipe):
+    vgg_crop_px = 96
 
 
-def with_all_parts(start: Checkpoint, path: Path) -> Path:
-    """The checkpoint as a lite of today's config. The parts that it lacks start untrained."""
-    model = build_model(model_spec("lite"))
-    model.load_state_dict(start.part("model"), strict=False)
-    save_checkpoint(path, {"model": model.state_dict()}, model_spec("lite"), start.lines, start.training)
-    return path
+def widened(start: Checkpoint) -> Lite:
+    """A lite of CONFIG with the checkpoint's fills, since no new channel feeds an old one."""
+    torch.manual_seed(0)
+    model = build_model(model_spec("lite", **CONFIG))
+    weights = model.state_dict()
+    for name, old in start.part("model").items():
+        weights[name][: len(old)] = 0
+        weights[name][tuple(slice(side) for side in old.shape)] = old
+    return model
+
+
+@torch.no_grad()
+def normalise(model: Lite, views: Path) -> None:
+    """Add the BatchNorm layers. A live unit keeps its function, and a dead one starts afresh."""
+    stream = Stream(Pairs(Manifest.load(views), "train"), "lines", CALIBRATION_PX, LiteRecipe.roughen, seed=0)
+    samples = torch.stack([stream[position] for position in range(CALIBRATION_SAMPLES)])
+    batch = Batch.unpack(samples, Ranks.alone(torch.device("cpu")))
+    before_relu = {}
+    with ExitStack() as hooks:
+        for block in residual_blocks(model):
+            hook = block.first.register_forward_hook(lambda conv, _, output: before_relu.update({conv: output.clone()}))
+            hooks.enter_context(hook)
+        model.draft(batch.image, batch.mask, batch.guide)
+    for block in residual_blocks(model):
+        values = before_relu[block.first].transpose(0, 1).flatten(1)  # (C, N H W)
+        is_dead = (values > 0).float().mean(dim=1) < LEAST_LIVE_SHARE
+        norm = nn.BatchNorm2d(len(values))
+        norm.running_mean = values.mean(dim=1)
+        norm.running_var = values.var(dim=1)
+        norm.weight.copy_(torch.where(is_dead, 1, values.std(dim=1)))
+        norm.bias.copy_(torch.where(is_dead, 0, values.mean(dim=1)))
+        block.first.weight[is_dead] = FRESH_WEIGHT_STD * torch.randn_like(block.first.weight[is_dead])
+        block.second.weight[:, is_dead] = 0
+        block.first = nn.Sequential(block.first, norm)
+
+
+def folded(last: Checkpoint) -> dict[str, torch.Tensor]:
+    """The weights of a plain lite, with each BatchNorm folded into its convolution."""
+    model = last.model(torch.device("cpu"))
+    for block in residual_blocks(model):
+        block.first = fuse_conv_bn_eval(*block.first)
+    return model.state_dict()
 
 
 def bundle(last: Checkpoint, start: Checkpoint, manifest: Manifest, more: list[Path], path: Path) -> None:
@@ -100,7 +105,7 @@ def bundle(last: Checkpoint, start: Checkpoint, manifest: Manifest, more: list[P
     for name in manifest.names_in("train"):
         seen |= manifest.sources[name].identities
     training = last.training | {"trained_on": sorted(seen), "settings": {}}
-    save_checkpoint(path, {"model": last.part("model")}, model_spec("lite"), last.lines, training)
+    save_checkpoint(path, {"model": folded(last)}, model_spec("lite", **CONFIG), last.lines, training)
 
 
 def main() -> None:
@@ -116,9 +121,13 @@ def main() -> None:
     more = [folder / file for folder in arguments.more_pictures for file in list_pictures(folder)]
     views = build_views([manifest.path("images", name) for name in manifest.names_in("train")] + more, arguments.work)
     start = Checkpoint.open(arguments.checkpoint)
-    weights = with_all_parts(start, arguments.work / "start.safetensors")
+    model = widened(start)
+    normalise(model, views)
+    weights = arguments.work / "start.safetensors"
+    spec = model_spec(NORMALISED, **CONFIG)
+    save_checkpoint(weights, {"model": model.state_dict()}, spec, start.lines, start.training)
     for stage in (PIXEL_STAGE, TEXTURE_STAGE):
-        weights = muraldata.train(views, model="lite", init_from=weights, **stage).last
+        weights = muraldata.train(views, model=NORMALISED, init_from=weights, **stage).last
     bundle(Checkpoint.open(weights), start, manifest, more, arguments.weights)
 
 
