@@ -26,7 +26,7 @@ CROP_TRIES = 4  # of which the most intact is taken
 AROUND_HOLES_PX = 96  # crops come from this near to the windows
 PRACTICE_MASKS, PRACTICE_MASK_PX = 16, 256
 PRACTICE_HOLE_SHARES = (0.15, 0.4)
-LEARNING_RATE = 1e-3
+LEARNING_RATE = 2.5e-4
 WARMUP_STEPS = 5
 # The chance that a practice hole shows its lines, if the real holes have a drawing and if they have none.
 DRAWN_IF_DRAWN, DRAWN_IF_NOT = 0.9, 0.1
