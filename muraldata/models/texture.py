@@ -165,10 +165,12 @@ class TextureMixer(nn.Module):
         """`picture` (N, 3, H, W) has the smooth fill in its holes. `features` are the U-Net's, at half size."""
         layers = _batch_of_layers(picture, mask, guide, self.restraint)
         rows, columns = _around_holes(mask)
-        near = [layer[..., rows, columns] for layer in (layers, mask, guide, line_logits)]
-        near_features = features[..., rows.start // 2 : rows.stop // 2, columns.start // 2 : columns.stop // 2]
+        near = np.s_[..., rows, columns]
+        near_at_half = np.s_[..., rows.start // 2 : rows.stop // 2, columns.start // 2 : columns.stop // 2]
         textured = picture.clone()
-        textured[..., rows, columns] += self._texture(*near, near_features)
+        textured[near] += self._texture(
+            layers[near], mask[near], guide[near], line_logits[near], features[near_at_half]
+        )
         return textured
 
     def _texture(self, layers: Tensor, mask: Tensor, guide: Tensor, line_logits: Tensor, features: Tensor) -> Tensor:
