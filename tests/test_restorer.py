@@ -95,7 +95,7 @@ def test_a_gpu_gets_windows_of_one_shape_in_batches_that_fit(restorer):
     holes = box_mask(WALL.shape, *((100, left, 16, 16) for left in range(80, 800, 232)), (300, 400, 40, 16))
     batched, shapes = Restorer(device="cpu", jobs=2), []
     assert Workers.for_device(torch.device("cuda"), 2).batch_pixels > batched.workers.batch_pixels == 0
-    batched.workers = Workers(2, batch_pixels=3 * 96 * 80)
+    batched.workers = Workers(2, batch_pixels=3 * np.prod(windows_for(holes)[0].shape))
     batched.model.register_forward_pre_hook(lambda _, inputs: shapes.append(inputs[0].shape))
     together, singly = (one(WALL, holes, scale=1).astype(float) for one in (batched, restorer))
     assert sorted(shape[0] for shape in shapes) == [1, 1, 3]

@@ -10,7 +10,7 @@ from muraldata.restoration.levels import Level
 GAP_RADIUS_PX = 2  # gaps in an outline of up to twice this are closed
 REACH_PX, FADE_PX = 320, 64  # a dab's influence ends at REACH_PX, and fades over the last FADE_PX of that
 OPEN_RIM_PX = 5  # where no line parts a region from intact paint, the hint fades in over this distance
-SHADING_SIGMA_PX = 3.0  # the fill keeps its own variation that is finer than this
+SHADING_SIGMA_PX = 2.2  # the fill keeps its own variation that is finer than this
 SHADING_ROUNDS = 3  # each takes out more of the old colour where that changes fast, as beside an outline
 EDGE_SIGMA_PX = 0.7
 
