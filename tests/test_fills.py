@@ -1,5 +1,6 @@
 """What the bundled restorer's fills look like: colour, grain, large holes, rims, hints and fine scans."""
 
+import copy
 import itertools
 from types import SimpleNamespace
 
@@ -156,3 +157,15 @@ def test_texture_that_is_mixed_around_the_holes_alone_is_that_of_the_whole_windo
     near = restorer(painting, mask, lines, lines_mode="replace")
     monkeypatch.setattr(texture, "REACH_CELLS", 100)
     assert np.abs(restorer(painting, mask, lines, lines_mode="replace").astype(int) - near).max() <= 1
+
+
+def test_an_adapted_model_keeps_the_broad_colours_of_the_original(restorer):
+    painting, lines = paint(4, 160, 160)
+    mask = box_mask(painting.shape, (0, 30, 130, 130))
+    reddened = copy.deepcopy(restorer.model).requires_grad_(False)
+    reddened.last.bias[:4] += 0.5
+    models = (restorer.model, reddened, adapting.Adapted(restorer.model, reddened))
+    original, red, adapted = (
+        m.inpaint([painting], [mask], [lines])[0, 25:105, 55:135].mean(axis=(0, 1)) for m in models
+    )
+    assert red[0] > original[0] + 10 and np.abs(adapted - original).max() < 1

@@ -68,6 +68,10 @@ class Inpainter(nn.Module):
         """`predict` without any texture that the model copies, which a pixel loss would only punish."""
         return self.predict(image, mask, guide)
 
+    def detail_layers(self) -> nn.Module:
+        """The layers that draw strokes and edges, which are all that `--adapt` trains."""
+        return self
+
     def forward(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
         """The picture with its holes filled, at any size."""
         return paste(self.predict(image, mask, guide).clamp(0, 1), image, mask)

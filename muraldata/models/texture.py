@@ -122,12 +122,12 @@ def wall_layers(picture: np.ndarray, hole: np.ndarray, lines: np.ndarray, restra
 
 
 def _batch_of_layers(picture: Tensor, mask: Tensor, guide: Tensor, restraint: Restraint) -> Tensor:
-    """(N, 21, H, W). The search runs on the CPU, and passes no gradient. A GPU would wait, so it gets every core."""
+    """(N, 21, H, W). The search runs on the CPU, and passes no gradient. A GPU would wait, so it uses threads."""
     pictures = picture.detach().float().clamp(0, 1).permute(0, 2, 3, 1).contiguous().cpu().numpy()
     holes = mask[:, 0].cpu().numpy() > 0
     lines = guide[:, 0].float().contiguous().cpu().numpy()
     items = list(zip(pictures, holes, lines, strict=True))
-    jobs = None if picture.is_cuda else 1
+    jobs = torch.get_num_threads() if picture.is_cuda else 1
     layers = list(parallel_map(lambda item: wall_layers(*item, restraint), items, jobs, threads=True))
     return torch.from_numpy(np.stack(layers)).permute(0, 3, 1, 2).to(picture.device)
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from muraldata.base.errors import MuralError
 from muraldata.base.seeds import rng_for
+from muraldata.imaging.layers import as_coverage, resized, resized_strokes
 from muraldata.imaging.morphology import dilate
 from muraldata.imaging.tiles import Box, grown
 from muraldata.masks.generate import KINDS
@@ -23,19 +25,48 @@ from muraldata.restoration.windows import TILE_PX, Grid, plan_windows
 CROP_PX = 128
 BATCH_SIZE = 4
 CROP_TRIES = 4  # of which the most intact is taken
-AROUND_HOLES_PX = 96  # crops come from this near to the windows
+ZOOMS = (1.0, 0.8, 1.25)  # with one alone, a model learns a small picture by heart
+AROUND_HOLES_PX = 160  # crops come from this near to the windows, which leaves room for the largest
 PRACTICE_MASKS, PRACTICE_MASK_PX = 16, 256
 PRACTICE_HOLE_SHARES = (0.15, 0.4)
-LEARNING_RATE = 2.5e-4
+RELATIVE_LEARNING_RATE = 0.017  # as a share of the usual size of the trained weights
 WARMUP_STEPS = 5
 # The chance that a practice hole shows its lines, if the real holes have a drawing and if they have none.
 DRAWN_IF_DRAWN, DRAWN_IF_NOT = 0.9, 0.1
+BROAD_CELL_PX, BROAD_CELLS = 8, 3  # the mean over this many cells is a broad colour, and the rest is detail
 
 
 @dataclass(frozen=True)
 class Adaptation:
     seconds: float
     steps: int
+
+
+class Adapted(Inpainter):
+    """The original model's fill, with the detail that a fitted copy has learnt: this wall's ink, edges and ornament.
+
+    The copy's broad colours are left out. It takes them from the intact parts, which tell little of what is lost.
+    """
+
+    def __init__(self, original: Inpainter, fitted: Inpainter) -> None:
+        super().__init__()
+        self.original = original
+        self.fitted = fitted
+        self.guide = original.guide
+
+    def _learnt_detail(self, original_smooth: Tensor, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+        change = mask * (self.fitted.predict_smooth(image, mask, guide) - original_smooth)  # (N, 3, H, W)
+        cells = F.pad(F.avg_pool2d(change, BROAD_CELL_PX, ceil_mode=True), (BROAD_CELLS // 2,) * 4)
+        broad = F.interpolate(F.avg_pool2d(cells, BROAD_CELLS, stride=1), change.shape[2:], mode="bilinear")
+        return change - broad
+
+    def predict(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+        smooth = self.original.predict_smooth(image, mask, guide)
+        return self.original.predict(image, mask, guide) + self._learnt_detail(smooth, image, mask, guide)
+
+    def predict_smooth(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
+        smooth = self.original.predict_smooth(image, mask, guide)
+        return smooth + self._learnt_detail(smooth, image, mask, guide)
 
 
 class _Practice:
@@ -54,20 +85,28 @@ class _Practice:
             for number in range(PRACTICE_MASKS)
         ]
 
-    def _box_in(self, area: Box) -> Box:
-        top, left = (int(self.rng.integers(span.start, span.stop - self.side + 1)) for span in area)
-        return slice(top, top + self.side), slice(left, left + self.side)
+    def _box_in(self, area: Box, side: int) -> Box:
+        top, left = (int(self.rng.integers(span.start, span.stop - side + 1)) for span in area)
+        return slice(top, top + side), slice(left, left + side)
+
+    def _crop(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The picture, its real holes and its lines, at a random zoom."""
+        level = self.level
+        source_side = min(round(self.side / self.rng.choice(ZOOMS)), *level.shape)
+        boxes = [self._box_in(self.areas[index], source_side) for index in self.rng.choice(len(self.areas), CROP_TRIES)]
+        box = min(boxes, key=lambda box: np.count_nonzero(level.holes(box)))
+        picture = level.picture(box)
+        holes = with_stained_rims(picture, level.holes(box))
+        shape = (self.side, self.side)
+        touched_by_holes = resized(as_coverage(holes), *shape) > 0
+        return resized(picture, *shape), touched_by_holes, resized_strokes(level.lines(box), *shape)
 
     def sample(self) -> list[np.ndarray]:
         """The picture, what is hidden of it, the lines shown, and the pixels whose truth is known but hidden."""
         rng = self.rng
-        boxes = [self._box_in(self.areas[rng.integers(len(self.areas))]) for _ in range(CROP_TRIES)]
-        box = min(boxes, key=lambda box: np.count_nonzero(self.level.holes(box)))
-        picture = self.level.picture(box)
-        real = with_stained_rims(picture, self.level.holes(box))
-        made_up = self.masks[rng.integers(PRACTICE_MASKS)][self._box_in(np.s_[0:PRACTICE_MASK_PX, 0:PRACTICE_MASK_PX])]
-        hidden = real | made_up
-        lines = self.level.lines(box)
+        picture, real, lines = self._crop()
+        box = self._box_in(np.s_[0:PRACTICE_MASK_PX, 0:PRACTICE_MASK_PX], self.side)
+        hidden = real | self.masks[rng.integers(PRACTICE_MASKS)][box]
         if rng.random() >= self.drawn_chance:
             lines = lines & ~dilate(hidden, RIM_PX)
         layers = [picture, hidden, lines, hidden & ~real]
@@ -81,25 +120,28 @@ class _Practice:
 
 
 def adapt(model: Inpainter, level: Level, has_drawing: bool, seconds: float) -> tuple[Inpainter, Adaptation]:
-    """A copy of `model`, trained for `seconds` on the level's intact parts and their lines."""
+    """Train a copy of `model` for `seconds` on the level's intact parts and their lines."""
     device = next(model.parameters()).device
     practice = _Practice(level, has_drawing)
-    model = copy.deepcopy(model).requires_grad_(True)  # it stays in eval mode, so BatchNorm keeps its statistics
-    optimizers = muon_and_adam(model, LEARNING_RATE)
+    fitted = copy.deepcopy(model).requires_grad_(False)  # it stays in eval mode, so BatchNorm keeps its statistics
+    trained = fitted.detail_layers().requires_grad_(True)
+    weights = torch.cat([parameter.detach().flatten() for parameter in trained.parameters()])
+    learning_rate = RELATIVE_LEARNING_RATE * weights.abs().mean().item()
+    optimizers = muon_and_adam(trained, learning_rate)
     started = time.monotonic()
     steps = 0
     progress = 0.0
     while progress < 1:
         picture, hidden, lines, scored = practice.batch(device)
         with torch.enable_grad():
-            error = model.predict_smooth(picture, hidden, lines) - picture
+            error = fitted.predict_smooth(picture, hidden, lines) - picture
             rms_in_holes(error, scored).mean().backward()
         steps += 1
         for optimizer in optimizers:
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * min(steps / WARMUP_STEPS, 1) * (1 - progress)
+            optimizer.param_groups[0]["lr"] = learning_rate * min(steps / WARMUP_STEPS, 1) * (1 - progress)
             optimizer.step()
             optimizer.zero_grad()
         progress = (time.monotonic() - started) / seconds
-    if not all(parameter.isfinite().all() for parameter in model.parameters()):
+    if not all(parameter.isfinite().all() for parameter in trained.parameters()):
         raise MuralError("The model diverged while it was fitted to this wall. Restore without --adapt.")
-    return model.requires_grad_(False), Adaptation(seconds, steps)
+    return Adapted(model, fitted.requires_grad_(False)), Adaptation(seconds, steps)

@@ -100,12 +100,14 @@ class Filler:
     def _paint(self, level: Level, coarse: Mosaic | None, windows: list[Window]) -> list[Piece]:
         """One batch."""
         canvases = [_canvas(level, window, coarse) for window in windows]
-        results = {index: canvas.picture for index, canvas in enumerate(canvases)}
+        results = [canvas.picture for canvas in canvases]
         unsettled = [k for k, window in enumerate(windows) if canvases[k].hidden[window.reach_in_context].any()]
         if unsettled:
-            results.update(zip(unsettled, self._inpaint(level, [canvases[k] for k in unsettled]), strict=True))
+            fills = self._inpaint(level, [canvases[k] for k in unsettled])
+            for index, fill in zip(unsettled, fills, strict=True):
+                results[index] = fill
         pieces = []
-        for window, result in zip(windows, results.values(), strict=True):
+        for window, result in zip(windows, results, strict=True):
             hinted = result if level.hints is None else apply_hints(level, window.context, result)
             pieces.append(Piece.cut_from(window, hinted))
         self.on_progress(0, len(windows))

@@ -20,7 +20,7 @@ from muraldata.base.devices import batches_by_shape
 T = TypeVar("T")
 R = TypeVar("R")
 
-SHARED_FROM_PIXELS = 200**2  # a smaller window is done sooner on one core, beside others
+SHARED_FROM_PIXELS = 200**2  # a smaller batch is done sooner on one core, beside others
 MAX_THREADS_A_WINDOW = 8  # more would wait for each other longer than they work
 CUDA_BATCH_PIXELS = 8 * 256**2
 
@@ -67,8 +67,8 @@ class Workers:
     ) -> list[R]:
         """`function` gets windows of one shape. The results are in the order of `items`."""
         batches = batches_by_shape(shapes, self.batch_pixels)
-        small = [batch for batch in batches if math.prod(shapes[batch[0]]) < SHARED_FROM_PIXELS]
-        large = [batch for batch in batches if math.prod(shapes[batch[0]]) >= SHARED_FROM_PIXELS]
+        small = [batch for batch in batches if len(batch) * math.prod(shapes[batch[0]]) < SHARED_FROM_PIXELS]
+        large = [batch for batch in batches if len(batch) * math.prod(shapes[batch[0]]) >= SHARED_FROM_PIXELS]
         results: dict[int, R] = {}
         for group, threads in ((small, 1), (large, min(self.cores, MAX_THREADS_A_WINDOW))):
             work = [[items[index] for index in batch] for batch in group]

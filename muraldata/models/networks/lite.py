@@ -179,6 +179,13 @@ class Lite(Inpainter):
         restraint = Restraint(config.grain_limit, config.mottling_rim_px)
         self.texture = TextureMixer(config.texture_width, w2, restraint) if config.texture_width else None
 
+    def detail_layers(self) -> nn.Module:
+        """Those of the U-Net at 1/2 and 1/4 size."""
+        layers = [self.first, self.from_regions, *self.encoder[:2], self.narrow[-1], *self.decoder[1:], self.last]
+        if self.config.line_cues:
+            layers += [self.from_cues, self.strictness]
+        return nn.ModuleList(layers)
+
     def _unet(self, x: Tensor) -> Tensor:
         """(N, C, H/2, W/2) in and out."""
         skips = []
