@@ -55,9 +55,10 @@ def read_tensors(path: Path) -> dict[str, "Tensor"]:
         raise MuralError(f"{path} is not a .safetensors or .pth file of plain tensors, or it is damaged.") from None
 
 
-def load_into(network: "nn.Module", tensors: dict[str, "Tensor"], path: Path, what: str) -> None:
+def load_into(network: "nn.Module", tensors: dict[str, "Tensor"], path: Path, what: str, assign: bool = False) -> None:
+    """With `assign` the network keeps the tensors themselves, as one that was built on the meta device must."""
     try:
-        network.load_state_dict(tensors)
+        network.load_state_dict(tensors, assign=assign)
     except RuntimeError:
         raise MuralError(
             f"{path} does not hold the weights of {what}: its tensors have other names or sizes."

@@ -37,24 +37,28 @@ class WinogradConv(nn.Module):
         self.output_transform = _vandermonde(self.points, self.tile).T.float().contiguous()  # (m, p)
         along_axis = _vandermonde(self.points, 3)
         kernel_transform = torch.kron(along_axis, along_axis).float()  # (p², 9)
-        taps = conv.weight.detach().permute(3, 2, 1, 0).reshape(9, -1)  # (9, C_in C_out)
+        taps = conv.weight.detach().permute(2, 3, 1, 0).reshape(9, -1)  # (9, C_in C_out)
         self.kernels = (kernel_transform @ taps).view(-1, conv.in_channels, conv.out_channels)
 
-    def _transform_input(self, x: Tensor) -> Tensor:
-        """(m n + 2, ...) to (n, p, ...)."""
-        windows = x.flatten(1).unfold(0, self.points, self.tile).mT
-        return (self.input_transform @ windows).unflatten(2, x.shape[1:])
+    def _transformed_tiles(self, strip: Tensor) -> Tensor:
+        """(m rows + 2, m columns + 2, C_in) to (columns, rows p, p, C_in). It reads views, and copies nothing."""
+        _, width, channels = strip.shape
+        bands = strip.flatten(1).unfold(0, self.points, self.tile).mT  # (rows, p, width C_in)
+        x = (self.input_transform @ bands).view(-1, width, channels)  # (rows p, width, C_in)
+        transforms = self.input_transform.expand(len(x), -1, -1)
+        tiles = x.new_empty(width // self.tile, len(x), self.points, channels)
+        for column, result in enumerate(tiles):
+            torch.bmm(transforms, x.narrow(1, column * self.tile, self.points), out=result)
+        return tiles
 
     def _convolve_strip(self, strip: Tensor) -> Tensor:
         """(m rows + 2, m columns + 2, C_in) to (rows, m, columns, m, C_out)."""
-        x = self._transform_input(strip)  # (rows, p, width, C_in)
-        x = self._transform_input(x.permute(2, 1, 0, 3))  # (columns, p, p, rows, C_in)
-        columns, _, _, rows, channels = x.shape
-        x = x.permute(1, 2, 0, 3, 4).reshape(-1, columns * rows, channels)
-        products = torch.bmm(x, self.kernels)  # (p², columns rows, C_out)
+        tiles = self._transformed_tiles(strip)
+        by_point = tiles.view(-1, self.points**2, strip.shape[2]).transpose(0, 1)  # (p², columns rows, C_in)
+        products = torch.bmm(by_point, self.kernels)  # (p², columns rows, C_out)
         y = self.output_transform @ products.view(self.points, -1)
         y = self.output_transform @ y.view(self.tile, self.points, -1)
-        return y.view(self.tile, self.tile, columns, rows, -1).permute(3, 1, 2, 0, 4)
+        return y.view(self.tile, self.tile, len(tiles), -1, len(self.bias)).permute(3, 0, 2, 1, 4)
 
     def forward(self, x: Tensor) -> Tensor:
         m = self.tile

@@ -1,7 +1,9 @@
 """The published DexiNed (Soria et al. 2020): kornia's network, rearranged to do less work for the same logits."""
 
 import itertools
+from collections.abc import Callable
 from pathlib import Path
+from typing import Self
 
 import torch
 from kornia.models.dexined import DexiNed
@@ -29,6 +31,13 @@ class PublishedDexiNed(nn.Module):
         return self.network(bgr.contiguous(memory_format=torch.channels_last))
 
 
+class _Uninitialised(DexiNed):
+    """Drawing initial weights takes over a second, even on the meta device."""
+
+    def apply(self, fn: Callable[[nn.Module], None]) -> Self:
+        return self
+
+
 def _fold_norms(block: nn.Module) -> None:
     """Merge each batch norm into the convolution before it."""
     if not getattr(block, "use_bn", True):  # such a block has a norm, but never calls it
@@ -40,10 +49,10 @@ def _fold_norms(block: nn.Module) -> None:
 
 
 def load(tensors: dict[str, Tensor], path: Path) -> PublishedDexiNed:
-    with torch.device("meta"):  # random initial weights would take a second to draw
-        network = DexiNed(pretrained=False)
-    network = network.to_empty(device="cpu").eval().requires_grad_(False)
-    load_into(network, tensors, path, "DexiNed")
+    with torch.device("meta"):
+        network = _Uninitialised(pretrained=False)
+    load_into(network, tensors, path, "DexiNed", assign=True)
+    network.float().eval().requires_grad_(False)
     for block in list(network.modules()):
         _fold_norms(block)
     return PublishedDexiNed(network)
