@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import torch
+from damage_helpers import GREEN, collection, make
 from helpers import DATA, SIZE, TARGET, paint_folder, random_vgg
 from safetensors.torch import save_file
 
@@ -46,6 +47,21 @@ def built(raw, tmp_path_factory):
 @pytest.fixture
 def dataset(built, tmp_path):
     return shutil.copytree(built, tmp_path / "out")
+
+
+@pytest.fixture(scope="session")
+def magenta(tmp_path_factory):
+    folder = collection(tmp_path_factory.mktemp("magenta"))
+    make(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def green(tmp_path_factory):
+    """The same paintings, with another colour under the masks."""
+    folder = collection(tmp_path_factory.mktemp("green"), GREEN)
+    make(folder)
+    return folder
 
 
 @pytest.fixture(scope="session")
