@@ -64,15 +64,17 @@ def _as_published(raw: Path, built: Path, folder: Path) -> Path:
     return folder
 
 
-def published(work: Path, device: str, sources: int = 300) -> None:
+def compare_import(raw: Path, pictures: str, work: Path, device: str) -> None:
     """The baseline is build-lines on the same pictures."""
-    raw = paintings(work, sources, 720)
     built = fresh(work / "out")
     building = command("build-lines", raw, built, "--device", device)
     importing = ("import", _as_published(raw, built, fresh(work / "published")), fresh(work / "imported"))
-    pictures = f"{sources:,} pictures of 720 px"
     row("`import`", pictures, command(*importing), building)
     row("its rerun", pictures, command(*importing))
+
+
+def published(work: Path, device: str) -> None:
+    compare_import(paintings(work, 300, 720), "300 pictures of 720 px", work, device)
 
 
 def tenfold(work: Path, device: str) -> None:

@@ -19,6 +19,7 @@ from playwright.sync_api import Browser, expect
 import muraldata
 
 PAINTING_PX = 1000
+SIDES_PX = (1000, 10_000)
 LOSS_COLOUR = (0, 255, 0)
 LOSS_LENGTH_PX, LOSS_WIDTH_PX = 60, 12
 LOSSES = [(x, y) for y in (300, 500, 700) for x in (150, 380, 610, 840)]
@@ -58,9 +59,9 @@ TIME_THE_PROPOSAL = """async () => {
 }"""
 
 
-def _write_scan(path: Path, side: int) -> None:
-    """The large one has 16 bits."""
-    painting = muraldata.paint(0, PAINTING_PX, PAINTING_PX)[0]
+def _write_scan(path: Path, picture: np.ndarray, side: int) -> None:
+    """The picture's corner, repeated as often as `side` needs. The large scan has 16 bits."""
+    painting = picture[:PAINTING_PX, :PAINTING_PX].copy()
     for x, y in LOSSES:
         rows = slice(y - LOSS_WIDTH_PX // 2, y + LOSS_WIDTH_PX // 2)
         painting[rows, x - LOSS_LENGTH_PX // 2 : x + LOSS_LENGTH_PX // 2] = LOSS_COLOUR
@@ -124,15 +125,19 @@ def _measure(browser: Browser, scan: Path, side: int, device: str) -> None:
         row("`edit`: export, and the server's memory throughout", size, Cost(seconds, _peak_bytes(server.pid)))
 
 
-def editor(work: Path, device: str, sides: tuple[int, ...] = (1000, 10_000)) -> None:
+def time_editor(picture: np.ndarray, work: Path, device: str, sides: tuple[int, ...] = SIDES_PX) -> None:
     with chromium() as browser:
         for side in sides:
             scan = fresh(work / "editor") / "scan.tif"
             scan.parent.mkdir(parents=True)
-            _write_scan(scan, side)
+            _write_scan(scan, picture, side)
             _measure(browser, scan, side, device)
+
+
+def editor(work: Path, device: str, sides: tuple[int, ...] = SIDES_PX) -> None:
+    time_editor(muraldata.paint(0, PAINTING_PX, PAINTING_PX)[0], work, device, sides)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
-        editor(Path(temporary), "cpu", tuple(map(int, sys.argv[1:])) or (1000, 10_000))
+        editor(Path(temporary), "cpu", tuple(map(int, sys.argv[1:])) or SIDES_PX)

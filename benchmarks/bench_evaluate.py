@@ -24,9 +24,9 @@ def require_same_scores(scores: dict, plain: dict) -> None:
                 raise SystemExit(f"{label_of(method)}: {metric} is {found}, and {expected} in the plain loop.")
 
 
-def evaluate(work: Path, device: str) -> None:
+def compare_evaluate(raw: Path, work: Path, device: str) -> None:
     out = fresh(work / "out")
-    command("build-lines", paintings(work, 24, 720), out, "--device", device)
+    command("build-lines", raw, out, "--device", device)
     command("augment", out, "--target", 24)
     words = ("evaluate", "--shards", out, "--device", device, "--json", work / "ours.json")
     ours = command(*words)
@@ -36,3 +36,7 @@ def evaluate(work: Path, device: str) -> None:
     row("`evaluate`", size, ours, plain)
     row("its rerun", size, command(*words))
     require_same_scores(scores, json.loads((work / "plain.json").read_text()))
+
+
+def evaluate(work: Path, device: str) -> None:
+    compare_evaluate(paintings(work, 24, 720), work, device)

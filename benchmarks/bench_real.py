@@ -11,7 +11,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from bench_commands import compare_import
 from bench_dataset import compare_augment, compare_lines
+from bench_editor import time_editor
+from bench_evaluate import compare_evaluate
 from measuring import HEADER, HERE, call, command, fresh, python, row
 
 import muraldata
@@ -23,6 +26,7 @@ from muraldata.imaging.layers import write_bits
 WALLS = ("damaged/unmarked/crack-5.jpg", "damaged/unmarked/peel-4.jpg", "murals/large/16504895.webp")
 LOSS_TILE_PX = 512
 LINES_EVERY = 8  # kornia's loop is timed on this share of the murals
+SCORED_EVERY = 3
 SAMPLES_A_SOURCE = (48, 192)
 DAB_PX = 8
 
@@ -68,12 +72,30 @@ def restoring(data: Path, work: Path) -> None:
         row("`find_damage`", size, call(functools.partial(muraldata.find_damage, image, damaged, intact), 1))
 
 
-def lines(data: Path, work: Path) -> None:
+def _some_of(folder: Path, every: int, work: Path) -> tuple[Path, str]:
+    """A folder with copies of some of the pictures, and how to name that input."""
     (raw := fresh(work / "raw")).mkdir()
-    files = list_pictures(data / "murals")[::LINES_EVERY]
+    files = list_pictures(folder)[::every]
     for number, file in enumerate(files):
-        shutil.copy(data / "murals" / file, raw / f"{number}{Path(file).suffix}")
-    compare_lines(raw, f"{len(files)} murals", work, "cpu")
+        shutil.copy(folder / file, raw / f"{number}{Path(file).suffix}")
+    return raw, f"{len(files)} murals"
+
+
+def lines(data: Path, work: Path) -> None:
+    compare_lines(*_some_of(data / "murals", LINES_EVERY, work), work, "cpu")
+
+
+def published(data: Path, work: Path) -> None:
+    compare_import(*_some_of(data / "murals", 1, work), work, "cpu")
+
+
+def evaluate(data: Path, work: Path) -> None:
+    raw, _ = _some_of(data / "murals/muraldh", SCORED_EVERY, work)
+    compare_evaluate(raw, work, "cpu")
+
+
+def editor(data: Path, work: Path) -> None:
+    time_editor(muraldata.read_image(data / WALLS[-1]), work, "cpu")
 
 
 def dataset(data: Path, work: Path) -> None:
@@ -87,7 +109,7 @@ def dataset(data: Path, work: Path) -> None:
     row("`export --only test`", size, command("export", out, "--only", "test", "--to", fresh(work / "export")))
 
 
-SUITES = {suite.__name__: suite for suite in (restoring, lines, dataset)}
+SUITES = {suite.__name__: suite for suite in (restoring, editor, lines, published, dataset, evaluate)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
