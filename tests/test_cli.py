@@ -169,3 +169,9 @@ def test_the_examples_run(tmp_path):
     image, lines = muraldata.paint(0, 64, 64)
     example("restore_scan.py", save(tmp_path / "a.png", image), save(tmp_path / "m.png", lines), cwd=tmp_path)
     assert (muraldata.read_image(tmp_path / "a-restored.tif") == image)[~lines].all()
+
+
+def test_an_error_names_an_option_as_the_user_typed_it():
+    assert "--batch-size must be at least 1" in cli("train", "--batch-size", 0, status=2)
+    with pytest.raises(ValueError, match="batch_size must be at least 1"):
+        muraldata.train(batch_size=0)

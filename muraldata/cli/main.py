@@ -7,6 +7,7 @@ import importlib
 import logging
 import os
 import pkgutil
+import re
 import sys
 import textwrap
 from typing import Any
@@ -23,6 +24,7 @@ EXIT_FAILED = 1
 EXIT_BAD_USAGE = 2
 EXIT_INTERRUPTED = 130
 _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_PYTHON_NAME = re.compile(r"(?<!\S)[a-z0-9]+(_[a-z0-9]+)+(?=[.,]?(\s|$))")
 # What saves memory, by the option that a command must have for it.
 _MEMORY_ADVICE = {
     "jobs": "fewer --jobs",
@@ -62,13 +64,22 @@ def _describe_memory_error(error: Exception, command: click.Command) -> str:
     return f"Out of memory ({detail}). {advice}."
 
 
+def _with_flags(message: str, command: click.Command) -> str:
+    """Settings name themselves as in Python, such as batch_size, where this user has typed --batch-size."""
+    flags = {option.name: option.opts[-1] for option in command.params if isinstance(option, click.Option)}
+    return _PYTHON_NAME.sub(lambda name: flags.get(name[0], name[0]), message)
+
+
 class _Group(click.Group):
     def _describe(self, error: Exception, ctx: click.Context) -> str | None:
         """None for an error that is a fault of ours, or that click deals with."""
         if isinstance(error, click.ClickException | click.exceptions.Exit | BrokenPipeError):
             return None
+        command = self.commands.get(ctx.invoked_subcommand or "", self)
         if is_out_of_memory(error):
-            return _describe_memory_error(error, self.commands.get(ctx.invoked_subcommand or "", self))
+            return _describe_memory_error(error, command)
+        if isinstance(error, SettingError):
+            return _with_flags(str(error), command)
         if isinstance(error, MuralError):
             return str(error)
         if isinstance(error, OSError):
