@@ -28,6 +28,7 @@ SHARPENING_AMOUNTS, SHARPENING_SIGMAS_PX = (0.2, 2.2), (0.6, 1.6)
 GRAIN_LEVELS, GRAIN_SIGMAS_PX = (1.0, 13.0), (0.3, 0.9)
 GAMMAS = (0.55, 1.25)
 LEAST_RANGE = 90  # in levels; a duller view is not stretched all the way
+EXPOSURES, WARMTHS, TINT_STD = (0.65, 1.0), (-0.12, 0.28), 0.05
 
 MASKS = 2500
 MASK_KINDS = {"strokes": 0.45, "losses": 0.3, "cracks": 0.125, "flaking": 0.125}
@@ -67,6 +68,12 @@ def varied(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
         noise = cv2.GaussianBlur(rng.standard_normal(image.shape[:2], np.float32), (0, 0), across, sigmaY=down)
         pixels += rng.uniform(*GRAIN_LEVELS) * (noise / noise.std())[..., None]
     return pixels.clip(0, 255).astype(np.uint8)
+
+
+def in_other_light(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:
+    """Darker, and with a cast. Otherwise the model guesses a neutral grey, even on a yellowed wall."""
+    gains = np.exp(rng.uniform(*WARMTHS) * np.array([1, 0.4, -1]) + rng.normal(0, TINT_STD, 3))
+    return cv2.transform(image, np.diag(rng.uniform(*EXPOSURES) * gains / gains.max()))
 
 
 def write_views(pictures: list[Path], folder: Path) -> None:

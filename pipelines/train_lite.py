@@ -10,8 +10,9 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import torch
-from lite_views import build_views
+from lite_views import build_views, in_other_light
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
@@ -27,10 +28,11 @@ from muraldata.training.batches import Batch, Stream
 from muraldata.training.ranks import Ranks
 from muraldata.training.recipes.lite import LiteRecipe
 
-CONFIG = {"widths": (48, 64, 96, 128), "hue_trust": 0.4, "grain_limit": 2.5, "mottling_rim_px": 28.0}
+CONFIG = {"widths": (48, 64, 96, 128), "style_width": 64, "hue_trust": 0.4, "grain_limit": 2.5, "mottling_rim_px": 28.0}
 NORMALISED = "normalised-lite"
 PIXEL_STAGE = {"steps": 5500, "batch_size": 16, "crop": 160, "learning_rate": 5e-4, "perceptual": "none"}
 TEXTURE_STAGE = {"steps": 1000, "batch_size": 12, "learning_rate": 1.5e-4, "content_weight": 0.3, "one_stage": True}
+IN_OTHER_LIGHT = 0.35  # the chance, for each sample
 CALIBRATION_SAMPLES, CALIBRATION_PX = 24, 128
 LEAST_LIVE_SHARE = 0.02  # a unit that fires less often than this is dead
 FRESH_WEIGHT_STD = 0.03
@@ -53,6 +55,14 @@ class NormalisedLite(Lite):
 @muraldata.register_recipe(NORMALISED)
 class LongRecipe(LiteRecipe):
     vgg_crop_px = 96
+
+    @staticmethod
+    def roughen(
+        rng: np.random.Generator, image: np.ndarray, lines: np.ndarray, mask: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        if rng.random() < IN_OTHER_LIGHT:
+            image = in_other_light(rng, image)
+        return LiteRecipe.roughen(rng, image, lines, mask)
 
 
 def widened(start: Checkpoint) -> Lite:

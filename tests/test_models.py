@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from muraldata.models.discriminators import patch_gan
 from muraldata.models.fills import pyramid_fill, spread_within_lines
-from muraldata.models.networks.lite import Attention
+from muraldata.models.networks.lite import Attention, Style
 from muraldata.models.networks.muralnet import NonLocal
 from muraldata.models.networks.scanet import SCAnetConfig, line_cells, sca, scap
 from muraldata.models.registry import BUILT_IN, build_model, model_spec
@@ -200,3 +200,16 @@ def test_colour_spreads_up_to_a_line_and_not_across_it():
     spread = spread_within_lines(weighted, lines)[0]
     grey = spread[0] / spread[3]
     assert grey[:, :18].min() > 0.95 and grey[:, 20:].max() < 0.05
+
+
+def test_lites_style_comes_from_the_intact_parts_of_its_own_window_whatever_their_size():
+    torch.manual_seed(0)
+    style = Style(seen_channels=[4], styled_channels=[6], width=8).requires_grad_(False)
+    style.heads[0].weight.normal_()
+    features, lines = torch.randn(2, 4, 16, 16), (torch.rand(2, 1, 16, 16) < 0.2).float()
+    known = (torch.rand_like(lines) < 0.6).float()
+    (expected,) = style([features], known, lines)
+    torch.testing.assert_close(style([features * known], known, lines * known)[0], expected)
+    tiled = [layer[1:].tile(2, 3) for layer in (features, known, lines)]
+    torch.testing.assert_close(style(tiled[:1], *tiled[1:])[0], expected[1:], atol=1e-4, rtol=0)
+    assert not torch.allclose(style([features], known, 1 - lines)[0], expected, atol=0.01)

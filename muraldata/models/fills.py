@@ -10,6 +10,7 @@ EPS = 1e-6
 MID_GREY = 0.5  # the fill of a picture with no known pixel
 TRUSTED_WEIGHT = 0.5  # a cell that is at least this much known keeps its own colour
 
+FAINTEST = 1e-15  # where less weight than this arrives along the lines, the pyramid fill takes over
 MAX_FADE = 30
 
 
@@ -24,6 +25,10 @@ LOOSE = Spread((1, 2, 4, 8, 16, 1, 2, 4, 8), 0.65, 6.0)  # near paint across a l
 STRICT = Spread((1, 2, 4) * 5, 0.5, 20.0)  # follows a narrow, winding ribbon, and all but stops at a line
 
 
+def upsample(x: Tensor, factor: float) -> Tensor:
+    return F.interpolate(x, scale_factor=factor, mode="bilinear")
+
+
 def pyramid_fill(weighted: Tensor) -> Tensor:
     """Push-pull: each gap takes the colour of the next coarser level. Returns (N, 3, H, W)."""
     colour, weight = weighted.split([3, 1], dim=1)
@@ -31,7 +36,7 @@ def pyramid_fill(weighted: Tensor) -> Tensor:
     if height == width == 1:
         return (colour + MID_GREY * EPS) / (weight + EPS)
     coarser = pyramid_fill(F.avg_pool2d(weighted, 2, ceil_mode=True))
-    coarser = F.interpolate(coarser, scale_factor=2.0, mode="bilinear")[..., :height, :width]
+    coarser = upsample(coarser, 2)[..., :height, :width]
     trust = (weight / TRUSTED_WEIGHT).clamp(max=1)
     return torch.lerp(coarser, colour / weight.clamp(min=EPS), trust)
 

@@ -54,6 +54,9 @@ class Adapted(Inpainter):
         self.fitted = fitted
         self.guide = original.guide
 
+    def detail_layers(self) -> torch.nn.Module:
+        return self.fitted.detail_layers()
+
     def _learnt_detail(self, original_smooth: Tensor, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
         change = mask * (self.fitted.predict_smooth(image, mask, guide) - original_smooth)  # (N, 3, H, W)
         cells = F.pad(F.avg_pool2d(change, BROAD_CELL_PX, ceil_mode=True), (BROAD_CELLS // 2,) * 4)

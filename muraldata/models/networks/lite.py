@@ -4,6 +4,7 @@ The U-Net mixes and corrects fills that need no learning, which gives the right 
 no normalisation over space, so neighbouring windows of a large scan keep one tone.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -13,25 +14,17 @@ from torch.nn import functional as F
 
 from muraldata.base.errors import SettingError
 from muraldata.base.settings import Settings, setting
-from muraldata.models.fills import STRICT, pyramid_fill, spread_within_lines
+from muraldata.models.fills import FAINTEST, STRICT, pyramid_fill, spread_within_lines, upsample
 from muraldata.models.inpainter import Inpainter, cat_channels, paste
+from muraldata.models.pigments import DETAIL_PX, ink_of_lines, with_own_hue
 from muraldata.models.registry import register_model
 from muraldata.models.texture import Restraint, TextureMixer
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
-FAINTEST = 1e-15  # where less weight than this arrives along the lines, the pyramid fill takes over
 LOG_NEARNESS_RANGE = 10  # brings the logarithm of that weight to about the range of the other inputs
-DETAIL_PX = 8  # what is finer than this counts as detail
 FAINTEST_STRICT = 1e-6  # where less weight than this arrives without crossing a line, the region has no paint left
-INK_CELLS = 7  # side of the neighbourhood, in cells of DETAIL_PX, from which a line takes its ink
-INK_WINDOW_WEIGHT = 0.1  # of the whole window's lines beside those of the neighbourhood
-INK_GAIN, INK_SHARE_GAIN = 16.0, 8.0
-FEWEST_LINE_PIXELS = 0.002  # as a share; with fewer, the ink fades to nothing
-FAINTEST_HUE = 1e-7
-HUE_CELL_PX, HUE_CELLS = 4, 5  # the neighbourhood in which a drawn line counts as near
-ONE_LINE_SHARE = 0.05  # of that neighbourhood
-BLACK = 0.02  # a darker colour has no hue to speak of
+LEAST_POOLED_SHARE = 0.005  # of a window; a mean over less of it fades to nothing
 LINE_PRIOR_LOGIT = -2.5  # lines cover about 8 % of a mural
 
 
@@ -47,6 +40,7 @@ class LiteConfig(Settings):
     line_cues: bool = setting(True, "Give the U-Net a fill that never crosses a line, and the ink of nearby lines.")
     hue_trust: float = setting(0.85, "Share of a drawn region's hue that is its own intact paint's.", low=0, high=1)
     context_blocks: int = setting(1, "Further pairs of attention and residual block at 1/16 size.", low=0)
+    style_width: int = setting(0, "Channels that tell the decoder the style of the intact paint; 0 is none.", low=0)
     draws_lines: bool = setting(True, "Also guess where lines run in the holes, as a cue for the texture.")
     texture_width: int = setting(16, "Channels of the network that adds the wall's texture; 0 adds none.", low=0)
     grain_limit: float = setting(4.0, "Copied grain saturates at this multiple of the wall's roughness.", low=0.1)
@@ -60,10 +54,6 @@ class LiteConfig(Settings):
 
 def _conv3x3(in_channels: int, out_channels: int, stride: int = 1) -> nn.Conv2d:
     return nn.Conv2d(in_channels, out_channels, 3, stride=stride, padding=1)
-
-
-def _upsample(x: Tensor, factor: float) -> Tensor:
-    return F.interpolate(x, scale_factor=factor, mode="bilinear")
 
 
 class Residual(nn.Module):
@@ -115,34 +105,31 @@ def _zeroed(layer: Layer) -> Layer:
     return layer
 
 
-def _ink(detail: Tensor, known: Tensor, lines: Tensor) -> Tensor:
-    """(N, 4, H/2, W/2), on the lines alone: how nearby intact lines differ from their ground, and their share."""
-    on_lines = torch.cat([detail, torch.ones_like(known)], dim=1) * (lines * known)
-    cells = F.avg_pool2d(on_lines, DETAIL_PX)
-    padded = F.pad(cells, (INK_CELLS // 2,) * 4)
-    nearby = F.avg_pool2d(padded, INK_CELLS, stride=1) + INK_WINDOW_WEIGHT * cells.mean(dim=(2, 3), keepdim=True)
-    difference, share = nearby.split([3, 1], dim=1)
-    ink = torch.cat([INK_GAIN * difference, INK_SHARE_GAIN * share**2], dim=1) / (share + FEWEST_LINE_PIXELS)
-    return _upsample(ink, DETAIL_PX / 2) * F.avg_pool2d(lines, 2)
+class Style(nn.Module):
+    """Sums up the window's intact paint and intact lines, so that a fill gets their light, ink and sharpness."""
+
+    def __init__(self, seen_channels: Sequence[int], styled_channels: Sequence[int], width: int) -> None:
+        super().__init__()
+        self.traits = nn.ModuleList(nn.Conv2d(channels, width, 1) for channels in seen_channels)
+        pooled = 2 * width * len(seen_channels)
+        self.summary = nn.Sequential(nn.LayerNorm(pooled), nn.Linear(pooled, 2 * width), nn.SiLU())
+        self.heads = nn.ModuleList(_zeroed(nn.Linear(2 * width, 2 * channels)) for channels in styled_channels)
+
+    def forward(self, seen: Sequence[Tensor], known: Tensor, lines: Tensor) -> list[Tensor]:
+        """For each styled layer its (N, 2 C, 1, 1) scales and shifts. `known` and `lines` are (N, 1, H, W)."""
+        areas = torch.cat([known, known * lines], dim=1)
+        means = []
+        for layer, features in zip(self.traits, seen, strict=True):
+            weights = F.avg_pool2d(areas, areas.shape[2] // features.shape[2]).flatten(2)  # (N, 2, hw)
+            total = weights.sum(dim=2, keepdim=True) + LEAST_POOLED_SHARE * weights.shape[2]
+            means.append((weights / total) @ F.relu(layer(features)).flatten(2).mT)  # (N, 2, width)
+        summary = self.summary(torch.cat(means, dim=1).flatten(1).float())
+        return [head(summary)[..., None, None] for head in self.heads]
 
 
-def _with_own_hue(picture: Tensor, enclosed: Tensor, drawn: Tensor, trust: float) -> Tensor:
-    """Near `drawn` lines, keep the picture's brightness but take the hue of the intact paint in the same outline.
-
-    A pixel loss teaches the U-Net to hedge with the colours around, which turns a red ribbon on green olive.
-    So this is no part of what it trains on.
-    """
-    colour, weight = enclosed.split([3, 1], dim=1)
-    paint = _upsample(colour / (weight + FAINTEST), 2)
-    has_paint = _upsample(weight / (weight + FAINTEST_HUE), 2)
-    line_share = F.avg_pool2d(F.avg_pool2d(drawn, HUE_CELL_PX), HUE_CELLS, stride=1, padding=HUE_CELLS // 2)
-    near_lines = (_upsample(line_share, HUE_CELL_PX) / ONE_LINE_SHARE).clamp(max=1)
-
-    brightness = picture.clamp(0, 1).mean(dim=1, keepdim=True)
-    paint_brightness = paint.mean(dim=1, keepdim=True)
-    shaded = paint * ((brightness + BLACK) / (paint_brightness + BLACK)).clamp(max=1)
-    tinted = shaded + (brightness - paint_brightness).clamp(min=0)
-    return torch.lerp(picture, tinted, trust * has_paint * near_lines)
+def _styled(x: Tensor, style: Tensor) -> Tensor:
+    scale, shift = style.chunk(2, dim=1)
+    return torch.addcmul(shift, x, 1 + scale)
 
 
 @register_model("lite", config=LiteConfig)
@@ -176,6 +163,7 @@ class Lite(Inpainter):
             self.strictness = _zeroed(nn.Conv2d(w2, 1, 1))
         if config.draws_lines:
             self.line_head = _zeroed(nn.Conv2d(w2, 4, 1))
+        self.style = Style((w2, w4), (w8, w4, w2), config.style_width) if config.style_width else None
         restraint = Restraint(config.grain_limit, config.mottling_rim_px)
         self.texture = TextureMixer(config.texture_width, w2, restraint) if config.texture_width else None
 
@@ -186,15 +174,17 @@ class Lite(Inpainter):
             layers += [self.from_cues, self.strictness]
         return nn.ModuleList(layers)
 
-    def _unet(self, x: Tensor) -> Tensor:
+    def _unet(self, x: Tensor, known: Tensor, guide: Tensor) -> Tensor:
         """(N, C, H/2, W/2) in and out."""
         skips = []
         for stage in self.encoder:
             x = stage(x)
             skips.append(x)
+        styles = self.style(skips[:2], known, guide) if self.style else None
         x = self.context(skips.pop())
-        for narrow, stage in zip(self.narrow, self.decoder, strict=True):
-            x = stage(skips.pop() + F.interpolate(narrow(x), scale_factor=2.0))
+        for level, (narrow, stage) in enumerate(zip(self.narrow, self.decoder, strict=True)):
+            x = skips.pop() + F.interpolate(narrow(x), scale_factor=2.0)
+            x = stage(_styled(x, styles[level]) if styles else x)
         return x
 
     def draft(self, image: Tensor, mask: Tensor, guide: Tensor) -> Draft:
@@ -204,7 +194,7 @@ class Lite(Inpainter):
             weighted = cat_channels(image.masked_fill(mask > 0, 0), 1 - mask)
             smooth = pyramid_fill(weighted)  # (N, 3, H, W)
             # The detail is given apart from the colour, so that the network need not learn to subtract the two.
-            detail = smooth - _upsample(F.avg_pool2d(smooth, DETAIL_PX), DETAIL_PX)
+            detail = smooth - upsample(F.avg_pool2d(smooth, DETAIL_PX), DETAIL_PX)
             small_smooth = F.avg_pool2d(smooth, 2)
             small_lines = F.max_pool2d(guide, 2)
             colour, weight = spread_within_lines(F.avg_pool2d(weighted, 2), small_lines).split([3, 1], dim=1)
@@ -221,19 +211,19 @@ class Lite(Inpainter):
                 colour, weight = enclosed.split([3, 1], dim=1)
                 nearness = weight + FAINTEST_STRICT
                 to_strict = (colour - weight * (small_smooth + to_region)) / nearness
-                ink = _ink(detail, 1 - mask, guide)
+                ink = ink_of_lines(detail, 1 - mask, guide)
             cues = cat_channels(ink, config.detail_gain * to_strict, nearness.log() / LOG_NEARNESS_RANGE)
-            features = self._unet(x + self.from_cues(cues))
+            features = self._unet(x + self.from_cues(cues), 1 - mask, guide)
             to_region = to_region + self.strictness(features).float().sigmoid() * to_strict
         else:
-            features = self._unet(x)
+            features = self._unet(x, 1 - mask, guide)
             enclosed = None
 
         correction, trust = F.pixel_shuffle(self.last(features), 2).float().split([3, 1], dim=1)
         if config.least_contrast:  # a flat wall gives nothing to go by, so any correction would be the U-Net's bias
             contrast = (detail.abs() + guide).mean(dim=(1, 2, 3), keepdim=True)
             correction = correction * contrast**2 / (contrast**2 + config.least_contrast**2)
-        mixed = smooth + (config.region_trust + trust) * _upsample(to_region, 2)
+        mixed = smooth + (config.region_trust + trust) * upsample(to_region, 2)
         line_logits = torch.full_like(mask, LINE_PRIOR_LOGIT)
         if config.draws_lines:
             line_logits = line_logits + F.pixel_shuffle(self.line_head(features), 2).float()
@@ -247,7 +237,7 @@ class Lite(Inpainter):
     def fill(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
         draft = self.draft(image, mask, guide)
         if draft.enclosed is not None and (drawn := guide * mask).any():
-            picture = _with_own_hue(draft.picture, draft.enclosed, drawn, self.config.hue_trust)
+            picture = with_own_hue(draft.picture, draft.enclosed, drawn, self.config.hue_trust)
             draft = replace(draft, picture=picture)
         return self.textured(draft, image, mask, guide)
 

@@ -21,7 +21,7 @@ from muraldata.training.recipes.recipe import Losses, Recipe, Stage
 from muraldata.training.registry import register_recipe
 
 # The chance that nobody drew in a crop's holes, that a drawing is roughened, and that the mask falls short of a stain.
-UNDRAWN, ROUGHENED, STAINED = 0.25, 0.55, 0.12
+UNDRAWN, ROUGHENED, STAINED = 0.35, 0.55, 0.12
 UNDRAWN_RIM_PX = 2
 STAIN_OPACITIES, STAIN_WIDTHS_PX = (0.2, 0.9), (0.8, 2.5)
 PLASTER_GREYS, SOOT_GREYS, PLASTER_CHANCE = (170, 255), (20, 120), 0.8
@@ -44,9 +44,12 @@ def _stained(rng: np.random.Generator, image: np.ndarray, mask: np.ndarray) -> n
 
 
 def _pixel_loss(output: Tensor, batch: Batch) -> Tensor:
-    """The root of the squared error follows PSNR. The absolute error keeps colours from settling on their mean."""
+    """The root of the squared error follows PSNR. The absolute error keeps drawn regions from turning grey."""
     error = output - batch.image
-    return (rms_in_holes(error, batch.holes) + mean_in_holes(error.abs(), batch.holes)).mean() / 2
+    rms = rms_in_holes(error, batch.holes)  # (N,)
+    absolute = mean_in_holes(error.abs(), batch.holes)
+    is_drawn = (batch.guide * batch.holes).amax(dim=(1, 2, 3)) > 0
+    return torch.where(is_drawn, (rms + absolute) / 2, rms).mean()
 
 
 def _line_loss(draft: Draft, batch: Batch) -> Tensor:
