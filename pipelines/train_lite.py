@@ -27,11 +27,26 @@ from muraldata.models.registry import build_model, model_spec
 from muraldata.training.batches import Batch, Stream
 from muraldata.training.ranks import Ranks
 from muraldata.training.recipes.lite import LiteRecipe
+from muraldata.training.recipes.recipe import Stage
 
-CONFIG = {"widths": (48, 64, 96, 128), "style_width": 64, "hue_trust": 0.4, "grain_limit": 2.5, "mottling_rim_px": 28.0}
+CONFIG = {
+    "widths": (48, 64, 96, 128),
+    "style_width": 64,
+    "hue_trust": 0.2,
+    "palette_trust": 1.0,
+    "grain_limit": 2.5,
+    "mottling_rim_px": 28.0,
+}
 NORMALISED = "normalised-lite"
-PIXEL_STAGE = {"steps": 5500, "batch_size": 16, "crop": 160, "learning_rate": 5e-4, "perceptual": "none"}
-TEXTURE_STAGE = {"steps": 1000, "batch_size": 12, "learning_rate": 1.5e-4, "content_weight": 0.3, "one_stage": True}
+PIXEL_STAGE = {"steps": 3700, "batch_size": 24, "crop": 160, "learning_rate": 1.2e-3, "perceptual": "none"}
+TEXTURE_STAGE = {
+    "steps": 470,
+    "batch_size": 12,
+    "crop": 160,
+    "learning_rate": 1.5e-4,
+    "content_weight": 0.27,
+    "one_stage": True,
+}
 IN_OTHER_LIGHT = 0.35  # the chance, for each sample
 CALIBRATION_SAMPLES, CALIBRATION_PX = 24, 128
 LEAST_LIVE_SHARE = 0.02  # a unit that fires less often than this is dead
@@ -55,6 +70,12 @@ class NormalisedLite(Lite):
 @muraldata.register_recipe(NORMALISED)
 class LongRecipe(LiteRecipe):
     vgg_crop_px = 96
+
+    def start_stage(self, stage: Stage) -> None:
+        """In the last stage BatchNorm keeps its statistics, so that the weights settle on those that are folded in."""
+        super().start_stage(stage)
+        for block in residual_blocks(self.model):
+            block.train(stage.name == "pixels")
 
     @staticmethod
     def roughen(

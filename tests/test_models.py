@@ -12,6 +12,7 @@ from muraldata.models.fills import pyramid_fill, spread_within_lines
 from muraldata.models.networks.lite import Attention, Style
 from muraldata.models.networks.muralnet import NonLocal
 from muraldata.models.networks.scanet import SCAnetConfig, line_cells, sca, scap
+from muraldata.models.pigments import towards_palette
 from muraldata.models.registry import BUILT_IN, build_model, model_spec
 
 
@@ -78,6 +79,7 @@ def test_empty_and_full_masks_give_finite_pictures_at_tiny_sizes(name, share):
         ("scanet", {"sketch_sampling": "max"}),
         ("scanet", {"softmax_scale": 1}),
         ("lite", {"heads": 1}),
+        ("lite", {"palette_trust": 1}),
         ("lite", {"colour_gain": 1}),
         ("lite", {"detail_gain": 1}),
         ("lite", {"region_trust": 0}),
@@ -213,3 +215,15 @@ def test_lites_style_comes_from_the_intact_parts_of_its_own_window_whatever_thei
     tiled = [layer[1:].tile(2, 3) for layer in (features, known, lines)]
     torch.testing.assert_close(style(tiled[:1], *tiled[1:])[0], expected[1:], atol=1e-4, rtol=0)
     assert not torch.allclose(style([features], known, 1 - lines)[0], expected, atol=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_foreign_hue_becomes_the_walls_and_keeps_its_brightness(seed):
+    torch.manual_seed(seed)
+    pigment, foreign = torch.rand(2, 1, 3, 1, 1)
+    wall, mask = pigment.expand(1, 3, 64, 64), torch.zeros(1, 1, 64, 64)
+    mask[..., 16:48, 16:48] = 1
+    picture = torch.where(mask > 0, foreign, wall)
+    middle = (picture + towards_palette(picture, mask))[..., 32:33, 32:33]
+    torch.testing.assert_close(middle, pigment - pigment.mean() + foreign.mean(), atol=0.01, rtol=0)
+    assert towards_palette(wall, mask).abs().max() < 1e-4 and not towards_palette(picture, torch.ones_like(mask)).any()

@@ -16,7 +16,7 @@ from muraldata.base.errors import SettingError
 from muraldata.base.settings import Settings, setting
 from muraldata.models.fills import FAINTEST, STRICT, pyramid_fill, spread_within_lines, upsample
 from muraldata.models.inpainter import Inpainter, cat_channels, paste
-from muraldata.models.pigments import DETAIL_PX, ink_of_lines, with_own_hue
+from muraldata.models.pigments import DETAIL_PX, ink_of_lines, towards_palette, with_own_hue
 from muraldata.models.registry import register_model
 from muraldata.models.texture import Restraint, TextureMixer
 
@@ -39,6 +39,7 @@ class LiteConfig(Settings):
     least_contrast: float = setting(0.002, "Where a window has less contrast, the U-Net's correction fades.", low=0)
     line_cues: bool = setting(True, "Give the U-Net a fill that never crosses a line, and the ink of nearby lines.")
     hue_trust: float = setting(0.85, "Share of a drawn region's hue that is its own intact paint's.", low=0, high=1)
+    palette_trust: float = setting(0.0, "How far a drawn fill keeps to the hues of the intact paint.", low=0, high=1)
     context_blocks: int = setting(1, "Further pairs of attention and residual block at 1/16 size.", low=0)
     style_width: int = setting(0, "Channels that tell the decoder the style of the intact paint; 0 is none.", low=0)
     draws_lines: bool = setting(True, "Also guess where lines run in the holes, as a cue for the texture.")
@@ -238,6 +239,11 @@ class Lite(Inpainter):
         draft = self.draft(image, mask, guide)
         if draft.enclosed is not None and (drawn := guide * mask).any():
             picture = with_own_hue(draft.picture, draft.enclosed, drawn, self.config.hue_trust)
+            if self.config.palette_trust:
+                is_drawn = drawn.amax(dim=(2, 3), keepdim=True)
+                with torch.autocast(image.device.type, enabled=False):
+                    change = towards_palette(paste(picture, image, mask), mask)
+                picture = picture + self.config.palette_trust * is_drawn * change
             draft = replace(draft, picture=picture)
         return self.textured(draft, image, mask, guide)
 
