@@ -84,6 +84,8 @@ def test_the_screen_the_export_and_restore_agree_after_random_strokes(tmp_path, 
 class Scrambler:
     """A model whose whole result changes with any pixel that it is shown."""
 
+    copies_texture = True
+
     def inpaint(self, images, masks, guides, smooth):
         rng = np.random.default_rng(zlib.crc32(b"".join(layer.tobytes() for layer in (*images, *masks, *guides))))
         return [np.where(masks[0][..., None], rng.integers(256, size=3, dtype=np.uint8), images[0])]

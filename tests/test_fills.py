@@ -105,6 +105,17 @@ def test_a_large_hole_has_grain_but_no_lattice_and_no_repeated_stamp(restorer, s
     assert correlation.max() < 0.05
 
 
+def test_a_deep_hole_gets_the_flecks_of_its_wall_but_not_its_strokes(restorer):
+    wall = grainy_wall(400)
+    for x, y in np.random.default_rng(0).integers(400, size=(900, 2)).tolist():
+        cv2.circle(wall, (x, y), 2, (235, 200, 150), -1)
+    wall[95:98] = wall[:, 300:303] = (40, 30, 30)
+    mask = box_mask(wall.shape, (120, 120, 150, 150))
+    fill, original = (picture[135:255, 135:255, 0] for picture in (restorer(wall, mask), wall))
+    flecks, original_flecks = (np.mean(red > np.median(red) + 25) for red in (fill, original))
+    assert 0.5 < flecks / original_flecks < 1.5 and fill.min() > 150
+
+
 def test_a_scan_of_four_times_the_resolution_restores_as_well_as_the_small_one(restorer):
     painting, lines = paint(11, 256, 256)
     mask = strokes(np.random.default_rng(0), 256, 0.2)

@@ -43,6 +43,7 @@ class Inpainter(nn.Module):
     guide = "lines"  # the layer that the model is trained with: one of GUIDES
     multiple_px = 8
     least_px = 32
+    copies_texture = False  # whether its fills take their texture from the wall
 
     def fill(self, image: Tensor, mask: Tensor, guide: Tensor) -> Tensor:
         """The whole picture as the model would paint it, for sides that are a multiple of `multiple_px`."""

@@ -53,7 +53,7 @@ class Restraint:
     mottling_rim_px: float  # the mottling fades in from the rim over this distance
 
 
-def _blur(layer: np.ndarray, sigma_px: float) -> np.ndarray:
+def blur(layer: np.ndarray, sigma_px: float) -> np.ndarray:
     return cv2.GaussianBlur(layer, (0, 0), sigma_px)
 
 
@@ -71,11 +71,11 @@ def _roughness(bands: list[np.ndarray], hole: np.ndarray) -> np.ndarray:
     cells = _cells(cv2.merge([*(strength * known for strength in strengths), known]))
     spread = WHOLE_WINDOW_WEIGHT * cells.mean(axis=(0, 1))
     for sigma, weight in ROUGHNESS_SIGMAS:
-        spread = spread + weight * _blur(cells, sigma)
+        spread = spread + weight * blur(cells, sigma)
     return cv2.resize(np.exp(spread[..., :3] / (spread[..., 3:] + 1e-9)), hole.shape[::-1])
 
 
-def _saturated(band: np.ndarray, limit: np.ndarray) -> np.ndarray:
+def saturated(band: np.ndarray, limit: np.ndarray) -> np.ndarray:
     """Each pixel of (H, W, 3) keeps its hue, and its strength stays below `limit` (H, W)."""
     relative_square = cv2.transform(band * band, np.full((1, 3), 1 / 3)) / (limit * limit)
     return band / np.sqrt(1 + relative_square)[..., None]
@@ -98,12 +98,12 @@ def wall_layers(picture: np.ndarray, hole: np.ndarray, lines: np.ndarray, restra
         the mottling, which is the middle and broad bands there; and the roughness of each band.
     """
     rng = rng_for("texture")
-    soft = _blur(picture, FINE_SIGMA_PX)
-    colour = _blur(soft, MIDDLE_SIGMA_PX)
-    wash = cv2.resize(_blur(_cells(colour), BROAD_SIGMA_PX / CELL_PX), hole.shape[::-1])
+    soft = blur(picture, FINE_SIGMA_PX)
+    colour = blur(soft, MIDDLE_SIGMA_PX)
+    wash = cv2.resize(blur(_cells(colour), BROAD_SIGMA_PX / CELL_PX), hole.shape[::-1])
     fine, middle, _ = bands = [picture - soft, soft - colour, colour - wash]
 
-    guide = np.dstack([middle + PATTERN_COLOUR_WEIGHT * colour, PATTERN_LINE_WEIGHT * _blur(lines, FINE_SIGMA_PX)])
+    guide = np.dstack([middle + PATTERN_COLOUR_WEIGHT * colour, PATTERN_LINE_WEIGHT * blur(lines, FINE_SIGMA_PX)])
     pattern = find_offsets(guide, hole, PATTERN_SEARCH, rng).copy_blended(fine + middle)
 
     roughness = _roughness(bands, hole)
@@ -111,11 +111,11 @@ def wall_layers(picture: np.ndarray, hole: np.ndarray, lines: np.ndarray, restra
     offsets = find_offsets(guide, hole, GRAIN_SEARCH, rng)
     sources = offsets.sources(hole.shape, offsets.ragged_borders(hole.shape, rng))
     marks = copy_from(fine, sources)
-    grain = _saturated(marks, restraint.grain_limit * roughness[..., 0])
+    grain = saturated(marks, restraint.grain_limit * roughness[..., 0])
     mottling = np.zeros_like(picture)
     for index, sigma_px in enumerate(SEAM_SIGMAS_PX, start=1):
         limit = np.minimum(MOTTLING_LIMIT * roughness[..., index], MAX_MOTTLING)
-        mottling += _blur(_saturated(copy_from(bands[index], sources), limit), sigma_px)
+        mottling += blur(saturated(copy_from(bands[index], sources), limit), sigma_px)
     depth_px = cv2.distanceTransform(hole.view(np.uint8), cv2.DIST_L2, 3)
     mottling *= np.minimum(depth_px / restraint.mottling_rim_px, 1)[..., None]
     return np.concatenate([fine, middle, pattern, marks, grain, mottling, roughness], axis=2)

@@ -53,6 +53,7 @@ class Adapted(Inpainter):
         self.original = original
         self.fitted = fitted
         self.guide = original.guide
+        self.copies_texture = original.copies_texture
 
     def detail_layers(self) -> torch.nn.Module:
         return self.fitted.detail_layers()

@@ -16,6 +16,7 @@ from muraldata.restoration.hints import apply_hints
 from muraldata.restoration.levels import Level
 from muraldata.restoration.rims import with_stained_rims
 from muraldata.restoration.threads import Workers
+from muraldata.restoration.weathering import weathered
 from muraldata.restoration.windows import Grid, Window, plan_windows
 
 REPAINTED_RIM_PX = 32  # of a deep hole, the model paints again what is this near to intact paint
@@ -88,14 +89,24 @@ class Filler:
         paint = functools.partial(self._paint, level, coarse)
         return Mosaic(level, grid, self.workers.in_batches(paint, windows, [window.shape for window in windows]))
 
+    def _has_texture(self, level: Level) -> bool:
+        """Far below the working scale, what passes for texture is ornament and faces, which must not be copied."""
+        return level.factor <= COARSEST_TEXTURE * self.reduction
+
     def _inpaint(self, level: Level, canvases: list[_Canvas]) -> np.ndarray:
-        # Far below the working scale, what passes for texture is ornament and faces, which must not be copied.
         return self.model.inpaint(
             [canvas.picture for canvas in canvases],
             [canvas.hidden for canvas in canvases],
             [canvas.lines for canvas in canvases],
-            smooth=level.factor > COARSEST_TEXTURE * self.reduction,
+            smooth=not self._has_texture(level),
         )
+
+    def _finished(self, level: Level, window: Window, filled: np.ndarray) -> Piece:
+        if window.deep and self.model.copies_texture and self._has_texture(level):
+            filled = weathered(filled, level.holes(window.context), level.lines(window.context))
+        if level.hints is not None:
+            filled = apply_hints(level, window.context, filled)
+        return Piece.cut_from(window, filled)
 
     def _paint(self, level: Level, coarse: Mosaic | None, windows: list[Window]) -> list[Piece]:
         """One batch."""
@@ -106,9 +117,6 @@ class Filler:
             fills = self._inpaint(level, [canvases[k] for k in unsettled])
             for index, fill in zip(unsettled, fills, strict=True):
                 results[index] = fill
-        pieces = []
-        for window, result in zip(windows, results, strict=True):
-            hinted = result if level.hints is None else apply_hints(level, window.context, result)
-            pieces.append(Piece.cut_from(window, hinted))
+        pieces = [self._finished(level, window, result) for window, result in zip(windows, results, strict=True)]
         self.on_progress(0, len(windows))
         return pieces

@@ -167,6 +167,7 @@ class Lite(Inpainter):
         self.style = Style((w2, w4), (w8, w4, w2), config.style_width) if config.style_width else None
         restraint = Restraint(config.grain_limit, config.mottling_rim_px)
         self.texture = TextureMixer(config.texture_width, w2, restraint) if config.texture_width else None
+        self.copies_texture = self.texture is not None
 
     def detail_layers(self) -> nn.Module:
         """Those of the U-Net at 1/2 and 1/4 size."""
