@@ -104,6 +104,17 @@ def test_fine_tuning_starts_from_the_given_weights(built, tmp_path):
         train(built, run=tmp_path / "b", steps=1, init_from="bundled", **QUICK)
 
 
+def test_fine_tuning_moves_the_weights_less_than_training_from_scratch_would(built, tmp_path):
+    start = Checkpoint.open("bundled").part("model")["first.weight"]
+    moved = []
+    for rate in (None, 2e-3):
+        run = train(
+            built, run=tmp_path / str(rate), model="lite", steps=1, init_from="bundled", learning_rate=rate, **QUICK
+        )
+        moved.append((weights(run.run)["first.weight"] - start).norm())
+    assert moved[1] / moved[0] == pytest.approx(20, rel=0.05)
+
+
 def test_other_weights_behind_init_from_are_another_run(finished, tmp_path):
     start = shutil.copy(BUNDLED, tmp_path / "start.safetensors")
     options = QUICK | {"model": "lite", "steps": 1, "learning_rate": 0}

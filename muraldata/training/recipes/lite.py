@@ -83,6 +83,7 @@ def _most_damaged_crops(pictures: Tensor, mask: Tensor, side_px: int) -> Tensor:
 class LiteRecipe(Recipe):
     model: Lite
     learning_rate = 2e-3
+    fine_tuning_rate = 1e-4  # at five times this, the bundled model forgets what it knows of other murals
     ema_decay = 0.995
     loss_weights: ClassVar = {"l1": 1.0, "lines": 0.04, "content": 0.4, "detail": 0.04}
     vgg_crop_px = 64  # VGG costs ten times the model, so it sees a part of each sample

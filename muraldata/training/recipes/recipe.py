@@ -42,6 +42,7 @@ class Recipe(nn.Module):
     Attributes:
         learning_rate: `--learning-rate` replaces it, as `--discriminator-rate` does the next.
         discriminator_rate: The learning rate of what `make_adversary` returns.
+        fine_tuning_rate: The default learning rate with `--init-from`, if it is another.
         betas: Adam's.
         loss_weights: For `weighted`. `--l1-weight` and the like are accepted for the names that it has.
         vgg_losses: Those of them that use `self.vgg`, which is loaded only if one has a weight.
@@ -54,6 +55,7 @@ class Recipe(nn.Module):
 
     learning_rate: float = 1e-3
     discriminator_rate: float = 1e-4
+    fine_tuning_rate: ClassVar[float | None] = None
     betas: ClassVar[tuple[float, float]] = (0.9, 0.99)
     loss_weights: ClassVar[dict[str, float]] = {}
     vgg_losses: ClassVar[tuple[str, ...]] = ("content", "style")
@@ -71,6 +73,8 @@ class Recipe(nn.Module):
         self.weights = self.loss_weights | settings.loss_weights()
         if settings.learning_rate is not None:
             self.learning_rate = settings.learning_rate
+        elif settings.init_from and self.fine_tuning_rate:
+            self.learning_rate = self.fine_tuning_rate
         if settings.discriminator_rate is not None:
             self.discriminator_rate = settings.discriminator_rate
         self.vgg: VGG | None = None  # loaded for it, if it `needs_vgg`
