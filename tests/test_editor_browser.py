@@ -223,6 +223,10 @@ def test_a_full_disk_and_a_killed_server_say_so_and_lose_no_stroke(tmp_path, new
         resource.prlimit(server.pid, resource.RLIMIT_FSIZE, no_room)
         tab.stroke((150, 50))  # in the server's memory and in the browser
         expect(tab.page.locator("#saving")).to_have_text("Not saved")
+        tab.page.evaluate("""async () => {
+            const { state } = await import("./state.js");
+            while (state.unsentStrokes) await new Promise(requestAnimationFrame);
+        }""")  # the client's stroke alone could have caused that text
         server.kill()
         tab.stroke((210, 50))  # in the browser alone
         expect(tab.page.get_by_role("alert")).to_contain_text("Not saved yet: 1 stroke")

@@ -191,7 +191,7 @@ def test_a_model_may_have_its_own_config_and_recipe(built, tmp_path, plugin, off
     model = last.model(CPU)
     assert model.guide == "sketch" and (model.network.colour - 0.125 * (1 + 1.5)).tolist() == [1, 0, -1]
     assert "darkness" in {row["name"] for row in logged(tmp_path / "run")}
-    assert "l1_weight is not a setting" in cli(*words(built, tmp_path / "b", l1_weight=2, **options), status=2)
+    assert "--l1-weight is not a setting" in cli(*words(built, tmp_path / "b", l1_weight=2, **options), status=2)
 
 
 def test_other_code_is_another_run_but_a_comment_is_not(dataset, plugin):
