@@ -15,6 +15,7 @@ from torch.nn import functional as F
 
 from muraldata.base.parallel import parallel_map
 from muraldata.base.seeds import rng_for
+from muraldata.models.fills import upsample
 from muraldata.models.inpainter import cat_channels
 from muraldata.models.patch_search import Search, copy_from, find_offsets
 
@@ -57,6 +58,14 @@ def blur(layer: np.ndarray, sigma_px: float) -> np.ndarray:
     return cv2.GaussianBlur(layer, (0, 0), sigma_px)
 
 
+def spread_out(layer: np.ndarray, sigmas: tuple[tuple[float, float], ...], whole_weight: float) -> np.ndarray:
+    """(H, W, C) in and out: blurs of the layer, each a sigma with its weight, added to its mean over the window."""
+    spread = whole_weight * layer.mean(axis=(0, 1))
+    for sigma, weight in sigmas:
+        spread = spread + weight * blur(layer, sigma)
+    return spread
+
+
 def _cells(layer: np.ndarray) -> np.ndarray:
     return cv2.resize(layer, None, fx=1 / CELL_PX, fy=1 / CELL_PX, interpolation=cv2.INTER_AREA)
 
@@ -69,9 +78,7 @@ def _roughness(bands: list[np.ndarray], hole: np.ndarray) -> np.ndarray:
     known = (~hole).astype(np.float32)
     strengths = [np.log(cv2.transform(np.abs(band), np.full((1, 3), 1 / 3)) + LEAST_ROUGHNESS) for band in bands]
     cells = _cells(cv2.merge([*(strength * known for strength in strengths), known]))
-    spread = WHOLE_WINDOW_WEIGHT * cells.mean(axis=(0, 1))
-    for sigma, weight in ROUGHNESS_SIGMAS:
-        spread = spread + weight * blur(cells, sigma)
+    spread = spread_out(cells, ROUGHNESS_SIGMAS, WHOLE_WINDOW_WEIGHT)
     return cv2.resize(np.exp(spread[..., :3] / (spread[..., 3:] + 1e-9)), hole.shape[::-1])
 
 
@@ -178,7 +185,7 @@ class TextureMixer(nn.Module):
         fine, middle, pattern, marks, grain, mottling, roughness = layers.split(3, dim=1)
         seen = LAYER_GAIN * torch.cat([fine, middle, pattern, marks.mean(dim=1, keepdim=True), roughness[:, :2]], dim=1)
         x = cat_channels(seen, 2 * mask - 1, _local_mean(mask), guide, LINE_GAIN * line_logits.sigmoid())
-        x = self.first(x) + F.interpolate(self.from_features(features), scale_factor=2.0, mode="bilinear")
+        x = self.first(x) + upsample(self.from_features(features), 2)
         for layer in self.layers:
             x = x + layer(F.relu(x))
         x = F.relu(x)  # (N, width, H, W)
@@ -188,5 +195,5 @@ class TextureMixer(nn.Module):
         logits = self.gains(F.avg_pool2d(x, CELL_PX)).float()  # (N, 3, H/4, W/4)
         for index, offered in enumerate((pattern, marks, grain)):
             gain = MAX_GAINS[index] * (logits[:, index : index + 1] + START_LOGITS[index]).sigmoid()
-            texture = texture + F.interpolate(gain, scale_factor=CELL_PX, mode="bilinear") * offered
+            texture = texture + upsample(gain, CELL_PX) * offered
         return texture + mottling

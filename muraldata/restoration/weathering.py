@@ -9,7 +9,7 @@ import numpy as np
 from muraldata.base.seeds import rng_for
 from muraldata.imaging.morphology import dilate
 from muraldata.models.patch_search import Search, copy_from, find_offsets
-from muraldata.models.texture import blur, saturated
+from muraldata.models.texture import blur, saturated, spread_out
 
 SEARCH = Search(cell_px=16, tap_px=6, coherence=0.7, reuse_cost=0.4)
 COLOUR_WEIGHT = 0.6  # in the search, beside the roughness's 1
@@ -44,9 +44,7 @@ def _near_forms(picture: np.ndarray, holes: np.ndarray, lines: np.ndarray) -> np
 def _roughness(marks: np.ndarray, plain: np.ndarray) -> np.ndarray:
     """(H, W): the root mean square of the marks, carried from the `plain` paint to everywhere."""
     weighted = np.dstack([np.square(marks).mean(axis=2) * plain, plain])
-    spread = WHOLE_WINDOW_WEIGHT * weighted.mean(axis=(0, 1))
-    for sigma_px, weight in ROUGHNESS_SIGMAS_PX:
-        spread = spread + weight * blur(weighted, sigma_px)
+    spread = spread_out(weighted, ROUGHNESS_SIGMAS_PX, WHOLE_WINDOW_WEIGHT)
     return np.sqrt(spread[..., 0] / spread[..., 1]) + LEAST_ROUGHNESS
 
 

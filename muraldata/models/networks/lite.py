@@ -22,7 +22,7 @@ from muraldata.models.texture import Restraint, TextureMixer
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
-LOG_NEARNESS_RANGE = 10  # brings the logarithm of that weight to about the range of the other inputs
+LOG_NEARNESS_RANGE = 10  # brings the logarithm of a spread weight to about the range of the other inputs
 FAINTEST_STRICT = 1e-6  # where less weight than this arrives without crossing a line, the region has no paint left
 LEAST_POOLED_SHARE = 0.005  # of a window; a mean over less of it fades to nothing
 LINE_PRIOR_LOGIT = -2.5  # lines cover about 8 % of a mural
